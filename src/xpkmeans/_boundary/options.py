@@ -1,0 +1,55 @@
+"""Checks of the arguments that are not arrays."""
+
+import math
+import numbers
+import operator
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+
+def integer(name: str, value: Any, most: float = math.inf, limit: str = "") -> int:
+    """`value` as an int from 1 to `most`, which `limit` explains."""
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be an integer, not {value!r}; pass a whole number such as 8")
+    if not 1 <= (number := operator.index(value)) <= most:
+        allowed = f"from 1 to {most}, {limit}" if limit else "at least 1"
+        raise ValueError(f"{name} is {number}; it must be {allowed}")
+    return number
+
+
+def tolerance(value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"tol must be a number, not {value!r}; pass a share such as 1e-4, or 0")
+    if not 0 <= float(value) < math.inf:
+        raise ValueError(f"tol is {value}; it must be finite and at least 0")
+    return float(value)
+
+
+def choice(name: str, value: object, allowed: Collection[str], other: str = "") -> str:
+    if not isinstance(value, str) or value not in allowed:
+        listed = ", ".join(map(repr, allowed))
+        raise ValueError(f"{name}={value!r} is not an option; use one of {listed}{other}")
+    return value
+
+
+def flag(name: str, value: object) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def seed(random_state: Any) -> int:
+    """One integer from which every random number of a fit follows."""
+    if type(random_state) is int and random_state >= 0:
+        return random_state
+    if isinstance(random_state, np.integer):
+        return seed(int(random_state))
+    try:
+        return int(np.random.default_rng(random_state).integers(2**63))
+    except (TypeError, ValueError) as error:
+        raise type(error)(
+            f"random_state={random_state!r} is not a seed; pass None, an integer of at least 0, "
+            "or a NumPy Generator or RandomState"
+        ) from None

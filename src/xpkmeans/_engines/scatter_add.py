@@ -1,0 +1,70 @@
+"""Sums by label: the one primitive that the array API lacks. The same input gives the same bits."""
+
+import array_api_compat as compat
+import numpy as np
+
+from .._data import chunks
+from .._namespace import Array, namespace
+
+_ONE_HOT_ELEMENTS = 1 << 22
+_NUMPY_ONE_HOT_PRODUCTS = 1 << 16  # below this, one small product beats building flat indexes
+
+
+def scatter_add(labels: Array, values: Array, k: int) -> Array:
+    """(k, m): row j is the sum of the rows of `values`, (n, m) floats, whose label is j."""
+    xp = namespace(values)
+    if xp is np and k * values.size > _NUMPY_ONE_HOT_PRODUCTS:
+        return _by_bincount(labels, values, k)
+    if xp is not np and compat.is_cupy_array(values):
+        return _by_exact_atomics(labels, values, k)
+    return _by_one_hot(labels, values, k)
+
+
+def count_labels(labels: Array, k: int) -> Array:
+    """(k,) integers: how often each label occurs."""
+    xp = namespace(labels)
+    if xp is np:
+        return np.bincount(labels, minlength=k)
+    edges = xp.arange(k + 1, dtype=labels.dtype, device=compat.device(labels))
+    starts = xp.searchsorted(xp.sort(labels, stable=False), edges)
+    return starts[1:] - starts[:-1]
+
+
+def _by_bincount(labels: Array, values: Array, k: int) -> Array:
+    width = values.shape[1]
+    cells = labels.astype(np.intp)[:, None] * width + np.arange(width)
+    return np.bincount(cells.ravel(), values.ravel(), k * width).reshape(k, width)
+
+
+def _by_one_hot(labels: Array, values: Array, k: int) -> Array:
+    xp = namespace(values)
+    clusters = xp.arange(k, dtype=labels.dtype, device=compat.device(labels))[:, None]
+    return sum(
+        xp.astype(labels[rows] == clusters, values.dtype) @ values[rows, :]
+        for rows in chunks(labels.shape[0], _ONE_HOT_ELEMENTS // k)
+    )
+
+
+def _by_exact_atomics(labels: Array, values: Array, k: int) -> Array:
+    """Atomic float additions arrive in any order, which cannot matter if none of them rounds.
+
+    So values are first rounded to a grid, per cluster and column, on which their sum fits 53
+    bits. What that leaves over goes the same way on a finer grid.
+    """
+    import cupy
+
+    n, width = values.shape
+    largest = cupy.zeros((k, width), dtype=cupy.float64)
+    cupy.maximum.at(largest, labels, cupy.abs(values))
+    exponents = cupy.frexp(largest)[1]
+    total = cupy.zeros_like(largest)
+    for _ in range(2):
+        # Adding and removing 1.5 * 2^e rounds to multiples of 2^(e - 52).
+        exponents = exponents + (n.bit_length() + 1)
+        rounder = cupy.ldexp(cupy.full_like(largest, 1.5), exponents).take(labels, axis=0)
+        on_grid = (values + rounder) - rounder
+        partial = cupy.zeros_like(largest)
+        cupy.add.at(partial, labels, on_grid)
+        total += partial
+        values, exponents = values - on_grid, exponents - 52
+    return total

@@ -1,0 +1,79 @@
+"""What `kmeans` returns."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
+
+import array_api_compat as compat
+import numpy as np
+from numpy.typing import NDArray
+
+from ._namespace import Array, namespace, to_host
+
+_PICKLE_FORMAT = 1
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class KMeansResult:
+    """A clustering. It unpacks as `centers, labels, distortion`."""
+
+    __module__ = "xpkmeans"  # pickles name the class by its public path, which never moves
+
+    centers: Array
+    """(k, d), in the input's array type and on its device, like `labels` and `counts`."""
+    labels: Array
+    """(n,) int32: each row's nearest centre."""
+    counts: Array
+    """(k,): the rows in each cluster, whatever their weights."""
+    inertia: float
+    """The weighted sum of squared distances from the rows to their centres."""
+    distortion: NDArray[np.float64]
+    """(n_iter,): each iteration's sum of squares about its updated centres."""
+    n_iter: int
+    converged: bool
+    """Whether a stopping rule ended the fit, rather than `max_iter` or the callback."""
+    n_relocated: int
+    """How many times an empty cluster was repaired."""
+    device: str
+    """Where the fit ran: "cpu" or "cuda:N"."""
+    engine: str
+    """What ran it: "portable", "cpu" or "cuda"."""
+
+    def __iter__(self) -> Iterator[Array]:
+        return iter((self.centers, self.labels, self.distortion))
+
+    def __repr__(self) -> str:
+        k, d = self.centers.shape
+        return (
+            f"KMeansResult(n={self.labels.shape[0]}, d={d}, k={k}, inertia={self.inertia:.6g}, "
+            f"n_iter={self.n_iter}, converged={self.converged}, device={self.device!r})"
+        )
+
+    def membership(self) -> Array:
+        """The (k, n) matrix, in the centres' dtype, that is 1 where row n is in cluster k."""
+        xp, labels = namespace(self.labels), self.labels
+        clusters = xp.arange(
+            self.centers.shape[0], dtype=labels.dtype, device=compat.device(labels)
+        )
+        return xp.astype(clusters[:, None] == labels, self.centers.dtype)
+
+    def to_numpy(self) -> Self:
+        """The same result with NumPy arrays."""
+        return replace(
+            self,
+            centers=to_host(self.centers),
+            labels=to_host(self.labels),
+            counts=to_host(self.counts),
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        host = self.to_numpy()
+        return {"format": _PICKLE_FORMAT} | {f.name: getattr(host, f.name) for f in fields(self)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state["format"] > _PICKLE_FORMAT:
+            raise ValueError(
+                f"this result was stored in format {state['format']}, by a newer xpkmeans; "
+                "upgrade xpkmeans to open it"
+            )
+        self.__dict__.update({f.name: state[f.name] for f in fields(self)})
