@@ -1,0 +1,1 @@
+"""Triton kernels. Upper-case parameters are fixed at compile time, from `tiles.py`."""

@@ -1,0 +1,110 @@
+"""The clusters' moments, kept up to date from the rows that move."""
+
+import math
+from typing import NamedTuple
+
+import cupy
+
+from ..._data import Data
+from ..._namespace import Array
+from ..protocol import Tally
+from . import driver, grid, tiles
+from .kernels.ledger import balance, list_moves, post_moves
+
+_LOWEST_EXPONENT = -1022
+
+
+class Span(NamedTuple):
+    """Values below 2^high, in multiples of 2^low."""
+
+    low: int
+    high: int
+
+
+class Account(NamedTuple):
+    """A fixed-point sum for each of many cells; see `kernels/ledger.py`."""
+
+    cells: Array
+    top: int
+    limbs: int
+
+
+class Ledger:
+    """Its arrays never move, so that a recorded graph stays valid."""
+
+    def __init__(self, data: Data, exponents: tuple[int, int], anchors: Array) -> None:
+        (n, d), k = data.X.shape, anchors.shape[0]
+        self._data = data
+        self._copies = tiles.ledger_copies(k, d)
+        self._bits = 63 - n.bit_length()  # so that n values cannot overflow a limb
+        low, high = exponents
+        self._least_anchor, self._most_anchor = 2.0 ** (low - 1), 2.0**high
+        # The accounts span all that the data can put in them, so one extreme row harms no other.
+        precision = 53 if cupy.float64 in (data.dtype, data.X.dtype) else 24
+        gaps, weights = Span(low - precision, high + 1), _weight_span(data, precision)
+        self._offsets = self._account(Span(gaps.low + weights.low, gaps.high), k * d)
+        squares = Span(2 * gaps.low + weights.low, 2 * gaps.high + d.bit_length())
+        self._scatter = self._account(squares, k)
+        self._members = self._account(Span(0, self._bits), k)
+        self._mass = self._members if data.weights is None else self._account(weights, k)
+
+        self._booked = cupy.empty(n, dtype=cupy.int32)
+        self._movers = cupy.empty(n, dtype=cupy.int32)
+        self._sources = cupy.empty(n, dtype=cupy.int32)
+        self._n_movers = cupy.zeros(1, dtype=cupy.int32)
+        self._totals = totals = cupy.empty(3 * k + 1, dtype=cupy.float64)
+        self._tally = Tally(
+            cupy.empty((k, d), dtype=cupy.float64),
+            cupy.empty((k, d), dtype=cupy.float64),
+            totals[:k],
+            totals[k : 2 * k],
+            totals[2 * k : 3 * k],
+            totals[3 * k, ...],
+        )
+        self.clear(anchors)
+
+    def clear(self, anchors: Array) -> None:
+        """Take every row out, and measure from about `anchors` from now on."""
+        # Anchors within the data's range of magnitudes keep every gap within the accounts' span.
+        inside = anchors.clip(-self._most_anchor, self._most_anchor)
+        cupy.multiply(inside, cupy.abs(anchors) >= self._least_anchor, out=self._tally.anchors)
+        self._booked.fill(-1)
+        for account in (self._offsets, self._scatter, self._mass, self._members):
+            account.cells.fill(0)
+
+    def post(self, labels: Array) -> Tally:
+        """The tally under `labels`. Only rows whose label has changed are read."""
+        data, tally = self._data, self._tally
+        (n, d), k = data.X.shape, tally.anchors.shape[0]
+        moves = (self._movers, self._sources, self._n_movers)
+        accounts = (*self._offsets, *self._scatter, *self._mass, self._members.cells)
+        driver.launch(
+            list_moves, grid.covering(n, tiles.PER_ROW), tiles.PER_ROW,
+            labels, self._booked, *moves, n,
+        )  # fmt: skip
+        tile = tiles.streaming(d) | {"COPIES": self._copies, "WEIGHTED": data.weights is not None}
+        weights = self._totals if data.weights is None else data.weights
+        driver.launch(
+            post_moves, (*grid.looping(n, tile), 2), tile,
+            data.X, weights, tally.anchors, labels, *moves, *accounts, self._bits, k, d,
+        )  # fmt: skip
+        tile = tiles.balancing(self._copies)
+        driver.launch(
+            balance, (-(-k * d // tile["CELLS"]),), tile,
+            *accounts, self._n_movers, tally.offsets, self._totals, self._bits, k, d,
+        )  # fmt: skip
+        return tally
+
+    def _account(self, span: Span, size: int) -> Account:
+        low = max(span.low, _LOWEST_EXPONENT)
+        limbs = max(math.ceil((span.high - low) / self._bits), 1)
+        # The first limb starts at the top, where most values are, unless the last would underflow.
+        top = max(span.high, _LOWEST_EXPONENT + limbs * self._bits)
+        return Account(cupy.empty((limbs, self._copies, size), dtype=cupy.int64), top, limbs)
+
+
+def _weight_span(data: Data, precision: int) -> Span:
+    if data.weights is None:
+        return Span(0, 1)
+    least = float(cupy.where(data.weights > 0, data.weights, 1.0).min())
+    return Span(math.frexp(least)[1] - precision - 8, 1)
