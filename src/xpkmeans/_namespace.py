@@ -1,5 +1,7 @@
 """An array's namespace and device, and the way from any array to a NumPy one."""
 
+import functools
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeAlias
 
 import array_api_compat as compat
@@ -10,10 +12,18 @@ Array: TypeAlias = Any
 DType: TypeAlias = Any
 Namespace: TypeAlias = Any
 
+_NUMPY = (np.ndarray, np.generic)
+
 
 def namespace(array: Array) -> Namespace:
     # NumPy conforms by itself, and its wrapper takes longer to import than a small fit to run.
-    return np if isinstance(array, np.ndarray | np.generic) else compat.array_namespace(array)
+    return np if isinstance(array, _NUMPY) else compat.array_namespace(array)
+
+
+@functools.lru_cache(typed=True)  # NumPy is slow to spell a name
+def dtype_name(dtype: DType) -> str:
+    """A name such as "float32", the same in every library."""
+    return dtype.name if isinstance(dtype, np.dtype) else str(dtype).rpartition(".")[2]
 
 
 def widest_float(array: Array) -> DType:
@@ -22,17 +32,22 @@ def widest_float(array: Array) -> DType:
     if xp is np or compat.is_cupy_array(array):
         return xp.float64
     floats = xp.__array_namespace_info__().dtypes(device=compat.device(array), kind="real floating")
-    return floats.get("float64", xp.float32)
+    return xp.float64 if "float64" in floats else xp.float32
+
+
+def on_device_of(array: Array) -> AbstractContextManager[object]:
+    """CuPy computes on the current device. Other libraries follow their operands."""
+    return array.device if compat.is_cupy_array(array) else nullcontext()  # type: ignore[no-any-return]
 
 
 def to_host(array: Array) -> Array:
     """The array as NumPy sees it: a view of host memory, a copy of device memory."""
-    if isinstance(array, np.ndarray | np.generic) or compat.is_jax_array(array):
+    if isinstance(array, _NUMPY) or compat.is_jax_array(array):
         return np.asarray(array)
     if compat.is_cupy_array(array):
         return array.get()
     if compat.is_torch_array(array):
-        array, xp = array.cpu().resolve_neg(), namespace(array)
+        array, xp = array.cpu(), namespace(array)
         if array.dtype != xp.bfloat16:
             return array.numpy()
         from ml_dtypes import bfloat16

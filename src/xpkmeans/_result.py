@@ -1,5 +1,6 @@
 """What `kmeans` returns."""
 
+import copy
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
@@ -8,7 +9,7 @@ import array_api_compat as compat
 import numpy as np
 from numpy.typing import NDArray
 
-from ._namespace import Array, namespace, to_host
+from ._namespace import Array, namespace, on_device_of, to_host
 
 _PICKLE_FORMAT = 1
 
@@ -50,12 +51,11 @@ class KMeansResult:
         )
 
     def membership(self) -> Array:
-        """The (k, n) matrix, in the centres' dtype, that is 1 where row n is in cluster k."""
-        xp, labels = namespace(self.labels), self.labels
-        clusters = xp.arange(
-            self.centers.shape[0], dtype=labels.dtype, device=compat.device(labels)
-        )
-        return xp.astype(clusters[:, None] == labels, self.centers.dtype)
+        """The (k, n) matrix, in the centres' dtype, that is 1 at [j, i] if row i is in cluster j."""
+        xp, labels, k = namespace(self.labels), self.labels, self.centers.shape[0]
+        with on_device_of(labels):
+            clusters = xp.arange(k, dtype=labels.dtype, device=compat.device(labels))
+            return xp.astype(clusters[:, None] == labels, self.centers.dtype)
 
     def to_numpy(self) -> Self:
         """The same result with NumPy arrays."""
@@ -65,6 +65,13 @@ class KMeansResult:
             labels=to_host(self.labels),
             counts=to_host(self.counts),
         )
+
+    # Copies would otherwise be made as pickles are, on the host.
+    def __copy__(self) -> Self:
+        return replace(self)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return replace(self, **copy.deepcopy(vars(self), memo))
 
     def __getstate__(self) -> dict[str, Any]:
         host = self.to_numpy()

@@ -8,28 +8,33 @@ from typing import Any
 import array_api_compat as compat
 import numpy as np
 
-from .._namespace import Array, namespace
+from .._data import chunks
+from .._namespace import Array, dtype_name, namespace, widest_float
+from .gpu import INSTALL
+
+# Others, such as long double and 8-bit floats, cannot pass from one library to another.
+_COMMON_DTYPES = {"bool", "bfloat16", "float16", "float32", "float64"} | {
+    f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
+}
 
 
 def as_real_array(name: str, value: Any) -> Array:
-    """`value` as an array of its own library, or of NumPy if it has none. Nothing is moved."""
+    """`value` as an array of its own library, or of NumPy if it has none. It stays on its device."""
     if type(value) is not np.ndarray:
         value = _as_array(name, value)
-    if isinstance(value, np.ndarray) and value.dtype == object:
+    kind = dtype_name(value.dtype)
+    if kind in _COMMON_DTYPES:
+        is_swapped = isinstance(value, np.ndarray) and not value.dtype.isnative
+        return value.astype(value.dtype.newbyteorder("=")) if is_swapped else value
+    if kind == "object":
         return _from_objects(name, value)
-    xp = namespace(value)
-    if hasattr(value.dtype, "kind") and isinstance(value.dtype, np.dtype):
-        # ml_dtypes' floats have the kind of a structure, but no fields.
-        kind = value.dtype.kind
-        is_real = kind in "biuf" or (kind == "V" and "float" in value.dtype.name)
-    else:
-        is_real = not xp.isdtype(value.dtype, "complex floating")
-    if not is_real:
+    if not kind.startswith(("float", "int", "uint")):
         raise TypeError(
             f"{name} has dtype {value.dtype}; k-means needs real numbers: encode text and dates "
             "as numbers, and give complex values or fields a column for each part"
         )
-    return value
+    with np.errstate(over="ignore"):  # what is out of range is reported as infinite, with its row
+        return namespace(value).astype(value, widest_float(value))
 
 
 def as_matrix(name: str, value: Any) -> Array:
@@ -58,25 +63,38 @@ def _as_array(name: str, value: Any) -> Array:
     if _is_sparse(value):
         raise TypeError(f"{name} is sparse; make it dense with .toarray() or .to_dense()")
     if compat.is_torch_array(value):
-        return value.detach()
+        return value.detach().resolve_neg()
+    if compat.is_jax_array(value) and len(value.devices()) > 1:
+        raise ValueError(f"{name} spans several devices; gather it on one with jax.device_put")
     if compat.is_cupy_array(value) or (
         hasattr(value, "__array_namespace__") and not isinstance(value, np.ndarray | np.generic)
     ):
         return value
     if hasattr(value, "__cuda_array_interface__"):
-        import cupy
-
-        return cupy.asarray(value)
+        return _from_gpu_memory(name, value)
     try:
         return np.asarray(value)
-    except ValueError as error:
-        raise ValueError(f"{name} is not an array; give all rows one length ({error})") from None
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise ValueError(
+            f"{name} is not an array; give all rows one length, or stack them into one array "
+            f"({error})"
+        ) from None
+
+
+def _from_gpu_memory(name: str, value: Any) -> Array:
+    try:
+        import cupy
+    except ImportError as error:
+        raise TypeError(
+            f"{name} is a {type(value).__name__} on a GPU, which only CuPy can read; {INSTALL}"
+        ) from error
+    return cupy.asarray(value)
 
 
 def _is_sparse(value: Any) -> bool:
     if compat.is_torch_array(value):
         return bool(value.layout != sys.modules["torch"].strided)
-    return hasattr(value, "nnz")
+    return hasattr(type(value), "nnz")  # a data frame may have a column of that name
 
 
 def _from_objects(name: str, array: Array) -> Array:
@@ -89,11 +107,32 @@ def _from_objects(name: str, array: Array) -> Array:
             if not isinstance(entry[1], real)
         )
         raise TypeError(
-            f"{name} holds {item!r} in {describe_place(place)}, which is not a real number; "
+            f"{name} holds {item!r} in {_describe(place)}, which is not a real number; "
             "drop or fill missing values, and drop or encode other columns"
         )
-    return array.astype(np.float64)
+    try:
+        return array.astype(np.float64)
+    except OverflowError:
+        raise ValueError(f"{name} holds an integer beyond float64; scale the values down") from None
 
 
-def describe_place(index: tuple[int, ...]) -> str:
+def not_finite(name: str, array: Array) -> ValueError:
+    """The error for an array known to hold NaN or infinity. It names the first."""
+    xp = namespace(array)
+    table = xp.reshape(array, (array.shape[0], -1))
+    width = table.shape[1]
+    for rows in chunks(table.shape[0], (1 << 22) // width):
+        values = xp.reshape(xp.astype(table[rows, :], widest_float(array)), (-1,))
+        (bad,) = xp.nonzero(~xp.isfinite(values))
+        if bad.shape[0]:
+            first = int(bad[0])
+            place = (rows.start + first // width, first % width)[: array.ndim]
+            return ValueError(
+                f"{name} holds {float(values[first])} in {_describe(place)}; "
+                "drop or fill the values that are NaN or infinite"
+            )
+    raise AssertionError(f"{name} is finite")
+
+
+def _describe(index: tuple[int, ...]) -> str:
     return ", ".join(f"{axis} {i}" for axis, i in zip(("row", "column"), index, strict=False))

@@ -1,23 +1,21 @@
 """Finds out whether a GPU works, on first need, and says why if it does not."""
 
 import contextlib
-import functools
 import importlib.util
 import os
 import sys
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from .._data import Data
-from .._engines.portable import PortableEngine
-from .._engines.protocol import Engine
 from .notice import warn
 
-_INSTALL = "install xpkmeans with the extra that matches the driver, cuda12 or cuda13"
-_NO_DRIVER = {34, 35}  # cudaErrorStubLibrary, cudaErrorInsufficientDriver
-_NO_DEVICE = 100
+INSTALL = "install xpkmeans with the extra that matches the driver, cuda12 or cuda13"
 _NOT_INITIALISED = 3  # what CUDA answers in the child of a process that had used it
+_NO_DRIVER = (34, 35)  # cudaErrorStubLibrary, cudaErrorInsufficientDriver
+_NO_DEVICE = 100
+# CuPy, CUDA, cuBLAS, PyTorch and JAX each have their own error for it, with no common base.
+_MEMORY_WORDS = ("out of memory", "alloc_failed")
 
 
 class GpuMemoryError(MemoryError):
@@ -28,64 +26,91 @@ class GpuMemoryError(MemoryError):
 class Unavailable:
     cause: str
     remedy: str
-    is_surprising: bool
+    is_surprising: bool = True
     """Whether there is a GPU that the user would expect to work."""
 
     def __str__(self) -> str:
         return f"{self.cause}; {self.remedy}"
 
 
-@dataclass(frozen=True, slots=True)
-class Card:
-    """A GPU on which CuPy has run a kernel."""
+@dataclass(slots=True)
+class Findings:
+    """What this process has learnt, so that nothing is tried or said twice."""
 
-    index: int
-
-    def engine(self) -> Callable[[Data], Engine]:
-        """The fastest engine that works here. The card must be the current device."""
-        problem = kernel_problem(self)
-        if problem is None:
-            from .._engines.cuda import CudaEngine
-
-            return CudaEngine
-        if problem.is_surprising:
-            warn_once(f"using the slower portable engine on cuda:{self.index}: {problem}")
-        return PortableEngine
+    count: int | Unavailable | None = None
+    process: int | None = None
+    """The process that started CUDA."""
+    cards: dict[int, Unavailable | None] = field(default_factory=dict)
+    kernels: dict[int, Unavailable | None] = field(default_factory=dict)
+    warned: set[str] = field(default_factory=set)
 
 
-_first_process_on_gpu: int | None = None
+findings = Findings()
 _FORKED = Unavailable(
     "CUDA does not work in a child forked from a process that has used it",
     "start workers with the 'spawn' or 'forkserver' method",
-    is_surprising=True,
 )
 
 
-def probe(index: int | None) -> Card | Unavailable:
-    """The GPU of that index, or CuPy's current one."""
-    if _first_process_on_gpu not in (None, os.getpid()):
-        return _FORKED
+def count_devices() -> int | Unavailable:
+    if findings.count is None:
+        findings.count = _count_devices()
+    return findings.count if findings.process in (None, os.getpid()) else _FORKED
+
+
+def probe(index: int | None) -> int | Unavailable:
+    """`index`, or else that of the current device, if CuPy can run a kernel there."""
     count = count_devices()
     if isinstance(count, Unavailable):
         return count
     if index is None:
-        index = sys.modules["cupy"].cuda.runtime.getDevice()
+        index = int(sys.modules["cupy"].cuda.runtime.getDevice())
     if index >= count:
-        return Unavailable(
-            f"there is no cuda:{index}", f"use an index from 0 to {count - 1}", is_surprising=True
-        )
-    return _try_kernel(index)
+        return Unavailable(f"there is no cuda:{index}", f"use an index from 0 to {count - 1}")
+    if index not in findings.cards:
+        cause = f"CuPy cannot run a kernel on cuda:{index}"
+        findings.cards[index] = _attempt(_run_a_kernel, index, cause, INSTALL)
+    return findings.cards[index] or index
 
 
-@functools.cache
-def count_devices() -> int | Unavailable:
-    global _first_process_on_gpu
+def kernel_problem(index: int) -> Unavailable | None:
+    """Why the CUDA engine cannot run on a GPU that CuPy can use, if it cannot."""
+    if index not in findings.kernels:
+        findings.kernels[index] = _kernel_problem(index)
+    return findings.kernels[index]
+
+
+@contextlib.contextmanager
+def explaining_memory(index: int) -> Iterator[None]:
+    """Turn any library's lack of memory on that GPU into a `GpuMemoryError`."""
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, GpuMemoryError) or not _is_lack_of_memory(error):
+            raise
+        raise GpuMemoryError(
+            f"cuda:{index} has too little memory ({_brief(error)}); release what other "
+            "libraries cache there, or pass device='cpu'"
+        ) from None
+
+
+def warn_once(consequence: str, problem: Unavailable | GpuMemoryError) -> None:
+    """Warn of a problem, unless the user has no reason to expect better or has been told."""
+    if isinstance(problem, Unavailable) and not problem.is_surprising:
+        return
+    topic = problem.cause if isinstance(problem, Unavailable) else "memory"
+    if topic not in findings.warned:
+        findings.warned.add(topic)
+        warn(f"{consequence}: {problem}")
+
+
+def _count_devices() -> int | Unavailable:
     try:
         import cupy
     except Exception as error:  # a broken installation fails in many ways
         if isinstance(error, ModuleNotFoundError) and error.name == "cupy":
-            return Unavailable("CuPy is not installed", _INSTALL, is_surprising=False)
-        remedy = f"keep one CuPy build only: {_INSTALL}"
+            return Unavailable("CuPy is not installed", INSTALL, is_surprising=False)
+        remedy = f"keep one CuPy build only: {INSTALL}"
         return Unavailable(f"CuPy fails to import ({_brief(error)})", remedy, _has_driver())
     try:
         count: int = cupy.cuda.runtime.getDeviceCount()
@@ -97,78 +122,53 @@ def count_devices() -> int | Unavailable:
             return Unavailable("no GPU is visible", "check CUDA_VISIBLE_DEVICES", False)
         if status in _NO_DRIVER and not _has_driver():
             return Unavailable("there is no NVIDIA driver", "install one, or use the CPU", False)
-        remedy = f"update the driver, or {_INSTALL}"
+        remedy = f"update the driver, or {INSTALL}"
         return Unavailable(f"CUDA does not start ({_brief(error)})", remedy, _has_driver())
-    _first_process_on_gpu = os.getpid()
+    findings.process = os.getpid()
     return count
 
 
-@functools.cache
-def kernel_problem(card: Card) -> Unavailable | None:
-    """Why the CUDA engine cannot run on `card`, if it cannot."""
-    import cupy
-
-    capability = int(cupy.cuda.Device(card.index).compute_capability)
+def _kernel_problem(index: int) -> Unavailable | None:
+    capability = int(sys.modules["cupy"].cuda.Device(index).compute_capability)
     if capability < 80:
         cause = f"its compute capability is {capability / 10}"
         return Unavailable(cause, "the CUDA engine needs 8.0 or more", is_surprising=False)
     if importlib.util.find_spec("triton") is None:
-        return Unavailable("Triton is not installed", f"on Linux, {_INSTALL}", is_surprising=False)
-    try:
-        from .._engines.cuda.self_check import self_check
+        return Unavailable("Triton is not installed", f"on Linux, {INSTALL}", is_surprising=False)
+    cause = "the CUDA engine failed its self-check"
+    return _attempt(_check_kernels, index, cause, "try another Triton release, 3.6 or later")
 
-        with cupy.cuda.Device(card.index):
-            self_check()
+
+def _attempt(trial: Callable[[], None], index: int, cause: str, remedy: str) -> Unavailable | None:
+    try:
+        with explaining_memory(index), sys.modules["cupy"].cuda.Device(index):
+            trial()
     except MemoryError:
-        raise  # says nothing about the kernels, so it is not remembered
+        raise  # it may pass, so it is not remembered
     except Exception as error:
-        cause = f"the CUDA engine failed its self-check ({_brief(error)})"
-        return Unavailable(cause, "try another Triton release, 3.6 or later", is_surprising=True)
+        return Unavailable(f"{cause} ({_brief(error)})", remedy)
     return None
 
 
-@contextlib.contextmanager
-def working_on(card: Card) -> Iterator[None]:
-    """Make `card` the current device, and explain a lack of memory."""
-    import cupy
-
-    with cupy.cuda.Device(card.index) as device:
-        try:
-            yield
-        except cupy.cuda.memory.OutOfMemoryError as error:
-            free, total = device.mem_info
-            raise GpuMemoryError(
-                f"cuda:{card.index} has too little memory: {error} {free:,} of {total:,} bytes "
-                "are free; release what other libraries cache there, or pass device='cpu'"
-            ) from None
+def _run_a_kernel() -> None:
+    """A GPU can be visible while compiling for it fails."""
+    (sys.modules["cupy"].arange(2) + 1).get()
 
 
-@functools.cache
-def warn_once(message: str) -> None:
-    warn(message)
+def _check_kernels() -> None:
+    from .._engines.cuda.self_check import self_check
+
+    self_check()
 
 
-_working_cards: dict[int, Card] = {}
-
-
-def _try_kernel(index: int) -> Card | Unavailable:
-    """A GPU can be visible while compiling for it fails. A failure, such as full memory, may pass."""
-    import cupy
-
-    if index not in _working_cards:
-        try:
-            with cupy.cuda.Device(index):
-                (cupy.arange(2) + 1).get()
-        except Exception as error:
-            cause = f"CuPy cannot run a kernel on cuda:{index} ({_brief(error)})"
-            return Unavailable(cause, f"free its memory, or {_INSTALL}", is_surprising=True)
-        _working_cards[index] = Card(index)
-    return _working_cards[index]
+def _is_lack_of_memory(error: Exception) -> bool:
+    return any(words in str(error).lower() for words in _MEMORY_WORDS)
 
 
 def _has_driver() -> bool:
     windows = Path(os.environ.get("SYSTEMROOT", "/"), "System32", "nvcuda.dll")
-    return any(path.exists() for path in (Path("/dev/nvidiactl"), Path("/dev/dxg"), windows))
+    linux, wsl = Path("/dev/nvidiactl"), Path("/usr/lib/wsl/lib/libcuda.so.1")
+    return any(path.exists() for path in (linux, wsl, windows))
 
 
 def _brief(error: Exception) -> str:

@@ -11,9 +11,13 @@ import numpy as np
 
 def integer(name: str, value: Any, most: float = math.inf, limit: str = "") -> int:
     """`value` as an int from 1 to `most`, which `limit` explains."""
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
+    try:
+        number = operator.index(value)
+    except TypeError:
+        number = None
+    if number is None or isinstance(value, bool | np.bool_):
         raise TypeError(f"{name} must be an integer, not {value!r}; pass a whole number such as 8")
-    if not 1 <= (number := operator.index(value)) <= most:
+    if not 1 <= number <= most:
         allowed = f"from 1 to {most}, {limit}" if limit else "at least 1"
         raise ValueError(f"{name} is {number}; it must be {allowed}")
     return number

@@ -13,9 +13,8 @@ from .._engines.portable import PortableEngine
 from .._engines.protocol import Engine
 from .._namespace import Array, to_host
 from . import gpu
-from .notice import warn
 from .options import choice
-from .transfer import location, to_cupy
+from .transfer import gpu_index, location, to_cupy
 
 Result = TypeVar("Result")
 EngineFactory: TypeAlias = Callable[[Data], Engine]
@@ -27,62 +26,88 @@ _TINY_WORK = 1 << 18
 # n * k * (d + 8) * passes from which host data is worth a GPU. See docs/devices.md.
 _GPU_WORK = 1 << 36
 
+_DEVICE = re.compile(r"auto|cpu|cuda(:[0-9]+)?")
+
 
 def run_placed(
     job: Job[Result], X: Array, k: int, passes: int, device: object, engine: str
 ) -> Result:
     """Run `job`, which will pass over X about `passes` times, where `device` and `engine` say."""
     portable = choice("engine", engine, ("auto", "portable")) == "portable"
-    requested, home = _requested_device(device), location(X)
+    (source, target), home = _requested_device(device), location(X)
+    if target in ("auto", "cuda") and gpu_index(home) is not None:
+        target = home
     work = X.shape[0] * k * (X.shape[1] + 8)
 
-    if requested == "cuda" and home.startswith("cuda"):
-        requested = home
-    if requested.startswith("cuda") or (requested == "auto" and home.startswith("cuda")):
-        target = home if requested == "auto" else requested
-        card = gpu.probe(int(target[5:]) if ":" in target else None)
-        if isinstance(card, gpu.Card):
-            return _run_on_gpu(job, X, k, card, portable)
-        if target != home:
-            raise RuntimeError(f"device={requested!r} cannot be used: {card}")
-        if card.is_surprising:
-            warn(f"using the slower portable engine: {card}")
-        return job(X, PortableEngine)
-
-    is_host_library = (
-        isinstance(X, np.ndarray) or compat.is_torch_array(X) or compat.is_jax_array(X)
-    )
-    if requested == "auto" and not (home == "cpu" and is_host_library):
-        return job(X, PortableEngine)
-
-    if requested == "auto" and work * passes >= _GPU_WORK:
-        card = gpu.probe(None)
-        if isinstance(card, gpu.Card):
+    with np.errstate(under="ignore"):  # harmless here, even where the caller has it raise
+        if target.startswith("cuda"):
+            return _run_on_named_gpu(job, X, source, target, portable)
+        if target == "auto" and not (home == "cpu" and _has_host_arrays(X)):
+            return job(X, PortableEngine)
+        if target == "auto" and work * passes >= _GPU_WORK:
             try:
-                return _run_on_gpu(job, X, k, card, portable)
+                found = gpu.probe(None)
+                if isinstance(found, int):
+                    return _run_on_gpu(job, X, found, portable)
+                gpu.warn_once("clustering on the CPU", found)
             except gpu.GpuMemoryError as error:
-                warn(f"clustering on the CPU: {error}")
-        elif card.is_surprising:
-            gpu.warn_once(f"clustering on the CPU: {card}")
-
-    if portable or work < _TINY_WORK:
-        return job(to_host(X), PortableEngine)
-    from .._engines.cpu import CpuEngine
-
-    return job(to_host(X), CpuEngine)
+                gpu.warn_once("clustering on the CPU", error)
+        return job(to_host(X), PortableEngine if portable or work < _TINY_WORK else _cpu_engine())
 
 
-def _requested_device(device: object) -> str:
-    name, source = str(device), "device"
+def _requested_device(device: object) -> tuple[str, str]:
+    """Who asks, and for which device."""
+    source, name = "device", str(device)
     if name == "auto":
-        name, source = os.environ.get("XPKMEANS_DEVICE") or "auto", "XPKMEANS_DEVICE"
-    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", name):
+        source, name = "XPKMEANS_DEVICE", os.environ.get("XPKMEANS_DEVICE") or "auto"
+    if not _DEVICE.fullmatch(name):
         raise ValueError(
             f"{source}={name!r} is not a device; use 'auto', 'cpu', 'cuda' or 'cuda:N'"
         )
-    return name
+    return source, name
 
 
-def _run_on_gpu(job: Job[Result], X: Array, k: int, card: gpu.Card, portable: bool) -> Result:
-    with gpu.working_on(card):
-        return job(to_cupy(X), PortableEngine if portable else card.engine())
+def _has_host_arrays(X: Array) -> bool:
+    """Whether X's library can be believed when it says "cpu". Others may only be simulating."""
+    return isinstance(X, np.ndarray) or compat.is_torch_array(X) or compat.is_jax_array(X)
+
+
+def _run_on_named_gpu(
+    job: Job[Result], X: Array, source: str, target: str, portable: bool
+) -> Result:
+    index = gpu_index(target)
+    found = gpu.probe(index)
+    if isinstance(found, int):
+        return _run_on_gpu(job, X, found, portable)
+    if index is None or target != location(X):
+        raise RuntimeError(f"{source}={target!r} cannot be used: {found}")
+    if compat.is_cupy_array(X):
+        raise RuntimeError(f"X is on {target}, which cannot be used: {found}")
+    # The library that put X on this GPU can compute there without CuPy.
+    if not portable:
+        gpu.warn_once("using the slower portable engine", found)
+    with gpu.explaining_memory(index):
+        return job(X, PortableEngine)
+
+
+def _run_on_gpu(job: Job[Result], X: Array, index: int, portable: bool) -> Result:
+    import cupy
+
+    with gpu.explaining_memory(index), cupy.cuda.Device(index):
+        make_engine = PortableEngine if portable else _gpu_engine(index)
+        return job(to_cupy(X), make_engine)
+
+
+def _gpu_engine(index: int) -> EngineFactory:
+    if problem := gpu.kernel_problem(index):
+        gpu.warn_once(f"using the slower portable engine on cuda:{index}", problem)
+        return PortableEngine
+    from .._engines.cuda import CudaEngine
+
+    return CudaEngine
+
+
+def _cpu_engine() -> EngineFactory:
+    from .._engines.cpu import CpuEngine
+
+    return CpuEngine

@@ -1,17 +1,20 @@
-"""Checks the values once they are on their device, and builds the engine on them."""
+"""Builds the engine on rows that are on their device, once their values are checked and scaled."""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import array_api_compat as compat
 import numpy as np
 
-from .._data import Data, chunks
+from .._data import Data
 from .._engines.protocol import Engine
-from .._namespace import Array, namespace, to_host, widest_float
-from .arrays import describe_place
-from .transfer import like
+from .._namespace import Array, dtype_name, namespace, to_host, widest_float
+from . import scaling
+from .arrays import not_finite
+from .transfer import beside
+from .weights import normalise
 
 _SINGLE = {"float32", "float16", "bfloat16", "int8", "uint8", "bool"}
 _READ_IN_PLACE = _SINGLE - {"bool"} | {"float64", "int16", "uint16"}
@@ -24,49 +27,34 @@ class Prepared:
     engine: Engine
     centers: Array | None
     """The caller's centres, in the engine's units and the dtype `data.wide`."""
-    half_scale: Array = 1.0
-    """X was multiplied by this power of two twice, since its square may be out of range."""
+    half_scale: float | Array | None = None
     weight_exponent: int = 0
 
     def restore_centers(self, centers: Array) -> Array:
         """A copy of `centers` in the caller's units."""
-        return centers / self.half_scale / self.half_scale
+        if self.half_scale is None:
+            return self.engine.data.xp.asarray(centers, copy=True)
+        return scaling.scale(centers, 1 / self.half_scale)
 
     def restore_costs(self, costs: Array) -> Array:
-        xp = self.engine.data.xp
-        with np.errstate(over="ignore", under="ignore"):
-            if not isinstance(self.half_scale, float) or self.half_scale != 1:
-                costs = self.restore_centers(self.restore_centers(costs))
-            return xp.astype(costs, self.engine.data.dtype, copy=False)
+        data = self.engine.data
+        if self.half_scale is not None:
+            costs = self.restore_centers(self.restore_centers(costs))
+        with np.errstate(over="ignore"):
+            return data.xp.astype(costs, data.dtype, copy=False)
 
     def restore_total(self, total: float) -> float:
         """A weighted sum of squares in the caller's units."""
+        exponent = 0 if self.half_scale is None else round(math.log2(self.half_scale))
         try:
-            return math.ldexp(total, self.weight_exponent - 4 * int(math.log2(self.half_scale)))
+            return math.ldexp(total, self.weight_exponent - 4 * exponent)
         except OverflowError:
             return math.inf
 
 
-def dtype_name(array: Array) -> str:
-    dtype = array.dtype
-    return dtype.name if isinstance(dtype, np.dtype) else str(dtype).rpartition(".")[2]
-
-
 def is_single(source: Array) -> bool:
     """Whether centres for `source` are float32."""
-    return dtype_name(source) in _SINGLE or widest_float(source) == namespace(source).float32
-
-
-def as_rows(X: Array) -> Array:
-    """X in a dtype and an order that engines read. It is copied only if it is in another."""
-    xp, name = namespace(X), dtype_name(X)
-    if name == "bool":
-        X = X.view(xp.uint8) if isinstance(X.dtype, np.dtype) else xp.astype(X, xp.uint8)
-    elif name not in _READ_IN_PLACE:
-        X = xp.astype(X, widest_float(X))
-    if xp is np:
-        return np.require(X, X.dtype.newbyteorder("="), ("C", "A"))
-    return xp.ascontiguousarray(X) if compat.is_cupy_array(X) else X
+    return dtype_name(source.dtype) in _SINGLE or widest_float(source) == namespace(source).float32
 
 
 def prepare(
@@ -76,106 +64,72 @@ def prepare(
     *,
     weights: Array | None = None,
     centers: Array | None = None,
-    centers_name: str = "centers",
+    centers_name: Literal["centers", "init"] = "centers",
     check_finite: bool = True,
 ) -> Prepared:
     """With `check_finite=False`, nothing is read from a device."""
-    X = as_rows(X)
     xp, wide = namespace(X), widest_float(X)
-    data = Data(X, None, xp, compat.device(X), xp.float32 if single else wide, wide)
+    data = Data(_as_rows(X), None, xp, compat.device(X), xp.float32 if single else wide, wide)
     weight_exponent = 0
     if weights is not None:
-        weights, weight_exponent = _normalise_weights(data, weights)
+        weights, weight_exponent = normalise(data, weights)
         data = replace(data, weights=weights)
     engine = make_engine(data)
-    peak = engine.peak()
-    if centers is None:
-        peaks = xp.reshape(peak, (1,))
-    else:
-        centers = _beside(data, centers)
-        center_peaks = xp.max(xp.abs(centers), axis=1)
-        peaks = xp.stack((peak, xp.max(center_peaks), xp.min(center_peaks)))
-    is_known = check_finite or xp is np
-    if is_known:
-        peaks = to_host(peaks)
-    if check_finite and not math.isfinite(peaks[0]):
-        raise _not_finite("X", X)
-    if check_finite and centers is not None and not math.isfinite(peaks[1]):
-        raise _not_finite(centers_name, centers)
 
-    half_scale = 1.0
-    top = _top_exponent(data)
-    if X.dtype == wide or (centers is not None and is_known):
-        # Far centres cannot win a label while one is near, so only the nearest sets the scale.
-        half_scale = _half_scale(namespace(peaks).maximum(peaks[0], peaks[-1]), top)
-        half_scale = float(half_scale) if is_known else half_scale
-    with np.errstate(over="ignore", under="ignore"):
-        if not is_known and X.dtype == wide or half_scale != 1:
-            scaled = xp.astype(X, wide, copy=False) * half_scale * half_scale
-            engine = make_engine(replace(data, X=scaled))
-            centers = None if centers is None else centers * half_scale * half_scale
-    if centers is not None and not (is_known and half_scale == 1 and peaks[1] < 2.0**top):
-        edge = 2.0**top * 4 * math.sqrt(X.shape[1])
-        centers = xp.clip(centers, -edge, edge)
+    are_rows_safe = scaling.is_safe_dtype(data, X)
+    is_all_safe = are_rows_safe and (centers is None or scaling.is_safe_dtype(data, centers))
+    centers = None if centers is None else beside(data, centers)
+    if is_all_safe and not check_finite:
+        return Prepared(engine, centers)
+
+    peak, farthest = _magnitudes(engine, centers, centers_name, check_finite)
+    half_scale = scaling.half_scale_for(data, peak)
+    if half_scale is not None and not are_rows_safe:
+        del engine  # it may hold a copy of the rows
+        rows = scaling.scale(xp.astype(data.X, wide, copy=False), half_scale)
+        engine = make_engine(replace(data, X=rows))
+    if centers is not None:
+        edge = scaling.edge(data)
+        if centers_name == "init":  # an empty cluster keeps its start, in the dtype of centres
+            edge = min(edge, float(xp.finfo(data.dtype).max))
+        if half_scale is not None:
+            centers = scaling.scale(centers, half_scale)
+        if half_scale is not None or farthest > edge:
+            # Not `clip`: array-api-compat's reads from the device.
+            centers = xp.where(centers > edge, edge, xp.where(centers < -edge, -edge, centers))
     return Prepared(engine, centers, half_scale, weight_exponent)
 
 
-def _beside(data: Data, array: Array) -> Array:
-    """A small array from anywhere, on the data's device and in its exact dtype."""
-    if namespace(array) is np or (data.wide != data.xp.float64 and namespace(array) is not data.xp):
-        precision = np.float64 if data.wide == data.xp.float64 else np.float32
-        array = np.ascontiguousarray(to_host(array), dtype=precision)
-    elif dtype_name(array) == "bfloat16":
-        array = namespace(array).astype(array, namespace(array).float32)
-    moved = data.xp.astype(like(array, data.X), data.wide, copy=False)
-    return data.xp.reshape(data.xp.reshape(moved, (-1,)), moved.shape)  # C order
+def _as_rows(X: Array) -> Array:
+    """X in a dtype and an order that engines read. It is copied only if it is in another."""
+    xp, name = namespace(X), dtype_name(X.dtype)
+    if name == "bool":
+        X = X.view(xp.uint8) if isinstance(X.dtype, np.dtype) else xp.astype(X, xp.uint8)
+    dtype = X.dtype if name == "bool" or name in _READ_IN_PLACE else widest_float(X)
+    if xp is np:
+        X = np.ascontiguousarray(X, dtype)
+        return X if X.flags.aligned else X.copy()
+    if compat.is_cupy_array(X):
+        return xp.ascontiguousarray(X, dtype)
+    return xp.astype(X, dtype, copy=False)
 
 
-def _normalise_weights(data: Data, weights: Array) -> tuple[Array | None, int]:
-    """Weights of at most 1, and the power of two that restores them."""
-    xp = data.xp
-    weights = _beside(data, weights)
-    least, most = to_host(xp.stack((xp.min(weights), xp.max(weights)))).tolist()
-    if not math.isfinite(least + most / 2):
-        raise _not_finite("sample_weight", weights)
-    if least < 0:
-        row = int(xp.argmin(weights))
-        raise ValueError(f"sample_weight is {least} in row {row}; weights must be at least 0")
-    if most == 0:
-        raise ValueError("sample_weight is 0 in every row; give at least one a positive weight")
-    if least == most == 1:
-        return None, 0
-    exponent = math.frexp(most)[1]
-    return weights * 2.0 ** -(exponent // 2) * 2.0 ** (exponent // 2 - exponent), exponent
-
-
-def _top_exponent(data: Data) -> int:
-    """Below 2 to this power, no sum of squares that the algorithm forms can overflow."""
-    n, d = data.X.shape
-    largest = 1023 if data.wide == data.xp.float64 else 127
-    return int(largest - 14 - (n * d * d).bit_length()) // 2
-
-
-def _half_scale(peak: Array, top: int) -> Array:
-    """The square root of a power of two that brings `peak` to where squares are safe."""
-    xp = namespace(peak)
-    exponent = xp.ceil(xp.log2(xp.where((peak > 0) & xp.isfinite(peak), peak, 1.0)))
-    is_safe = (exponent <= top) & (exponent >= -top / 4)
-    return 2.0 ** xp.where(is_safe, 0.0, xp.floor((top - 1 - exponent) / 2))
-
-
-def _not_finite(name: str, array: Array) -> ValueError:
-    xp = namespace(array)
-    table = xp.reshape(array, (array.shape[0], -1))
-    width = table.shape[1]
-    for rows in chunks(table.shape[0], (1 << 22) // width):
-        values = xp.reshape(xp.astype(table[rows, :], widest_float(array)), (-1,))
-        (bad,) = xp.nonzero(~xp.isfinite(values))
-        if bad.shape[0]:
-            first = int(bad[0])
-            place = (rows.start + first // width, first % width)[: array.ndim]
-            return ValueError(
-                f"{name} holds {float(values[first])} in {describe_place(place)}; "
-                "drop or fill the values that are NaN or infinite"
-            )
-    raise AssertionError(f"{name} is finite")
+def _magnitudes(
+    engine: Engine, centers: Array | None, centers_name: str, check_finite: bool
+) -> tuple[float | Array, float | Array]:
+    """The magnitude that sets the scale, and the centres' largest. They take at most one read."""
+    data, xp = engine.data, engine.data.xp
+    peak = farthest = decisive = engine.peak()
+    if centers is not None:
+        peaks = xp.max(xp.abs(centers), axis=1)
+        farthest = xp.max(peaks)
+        # A fit leaves its starts behind, and a centre far beyond the nearest wins no label.
+        if centers_name != "init":
+            decisive = xp.maximum(peak, xp.min(peaks))
+    if check_finite or xp is np:
+        peak, farthest, decisive = to_host(xp.stack((peak, farthest, decisive))).tolist()
+    if check_finite and not math.isfinite(peak):
+        raise not_finite("X", data.X)
+    if check_finite and not math.isfinite(farthest):
+        raise not_finite(centers_name, centers)
+    return decisive, farthest

@@ -1,0 +1,152 @@
+"""The backends: each is an array library, a device and an engine that must keep every promise."""
+
+import contextlib
+import sys
+from typing import ClassVar
+from unittest import mock
+
+import array_api_compat as compat
+import ml_dtypes  # noqa: F401  # teaches NumPy the name "bfloat16"
+import numpy as np
+
+import xpkmeans
+from xpkmeans._boundary import placement
+from xpkmeans._data import Data
+from xpkmeans._engines.portable import PortableEngine
+from xpkmeans._namespace import namespace, to_host
+
+from . import cupy_standin
+
+
+class Backend:
+    """Takes NumPy arrays to a device, and calls xpkmeans there."""
+
+    engine = "portable"
+    device = "cpu"
+    options: ClassVar = {}
+    max_rows = sys.maxsize
+    """Large cases scale down to this."""
+    lacks = ()
+    """Dtypes that the library does not have."""
+
+    def active(self):
+        """A context in which the backend works."""
+        return contextlib.nullcontext()
+
+    def put(self, values):
+        return np.asarray(values)
+
+    def engine_class(self):
+        return PortableEngine
+
+    def rows(self, wanted):
+        return min(wanted, self.max_rows)
+
+    def native_kmeans(self, X, k, **options):
+        """`kmeans` on arguments as they are, with the result as it comes."""
+        result = xpkmeans.kmeans(X, k, **self.options, **options)
+        assert (result.engine, result.device) == (self.engine, self.device)
+        return result
+
+    def native_assign(self, X, centers, **options):
+        return xpkmeans.assign(X, centers, **self.options, **options)
+
+    def kmeans(self, X, k, *, random_state=0, **options):
+        """`kmeans` from NumPy to NumPy, by way of the backend."""
+        return self.native_kmeans(self.put(X), k, random_state=random_state, **options).to_numpy()
+
+    def assign(self, X, centers, **options):
+        return tuple(map(to_host, self.native_assign(self.put(X), centers, **options)))
+
+    def make_engine(self, X, weights=None):
+        """The engine on `X` as it is, unchecked and unscaled."""
+        is_single = X.dtype not in (np.float64, np.int16, np.uint16)
+        X, weights = self.put(X), None if weights is None else self.put(weights)
+        xp = namespace(X)
+        dtype = xp.float32 if is_single else xp.float64
+        return self.engine_class()(Data(X, weights, xp, compat.device(X), dtype, xp.float64))
+
+
+class Numpy(Backend):
+    options: ClassVar = {"device": "cpu", "engine": "portable"}
+
+
+class Cpu(Backend):
+    engine = "cpu"
+    options: ClassVar = {"device": "cpu"}
+
+    def active(self):
+        return mock.patch.object(placement, "_TINY_WORK", 0)
+
+    def engine_class(self):
+        from xpkmeans._engines.cpu import CpuEngine
+
+        return CpuEngine
+
+
+class Strict(Backend):
+    """Nothing but the standard, on a device that NumPy cannot read."""
+
+    max_rows = 200_000
+    lacks = ("float16", "bfloat16")
+
+    def put(self, values):
+        import array_api_strict as xp
+
+        return xp.asarray(np.array(values), device=xp.Device("device1"))
+
+
+class Cupy(Backend):
+    device = "cuda:0"
+    options: ClassVar = {"engine": "portable"}
+
+    def put(self, values):
+        import cupy
+
+        return cupy.asarray(np.asarray(values))
+
+
+class Cuda(Cupy):
+    engine = "cuda"
+    options: ClassVar = {}
+
+    def engine_class(self):
+        from xpkmeans._engines.cuda import CudaEngine
+
+        return CudaEngine
+
+
+class CupyStandIn(Cupy):
+    max_rows = 200_000
+    options: ClassVar = {}  # its GPU is too old for the CUDA engine
+
+    @contextlib.contextmanager
+    def active(self):
+        with cupy_standin.installed() as self.machine:
+            yield
+
+
+class CudaInterpreted(Cuda):
+    max_rows = 400
+
+    @contextlib.contextmanager
+    def active(self):
+        with cupy_standin.installed(compute_capability="90") as self.machine:
+            from xpkmeans._boundary import gpu
+
+            from .interpreter import interpreted_kernels
+
+            gpu.findings.kernels.update({0: None, 1: None})  # the self-check has its own tests
+            with interpreted_kernels():
+                yield
+
+
+BACKENDS = {
+    "cpu": Cpu,
+    "numpy": Numpy,
+    "strict": Strict,
+    "cupy-standin": CupyStandIn,
+    "cuda-interpreted": CudaInterpreted,
+    "cupy": Cupy,
+    "cuda": Cuda,
+}

@@ -1,0 +1,150 @@
+"""The array: NumPy's arithmetic under CuPy's rules of where data may go."""
+
+from types import SimpleNamespace
+
+import numpy as np
+
+from .machine import Device, get_device, machines
+
+# These learn the size of their result from the GPU.
+_SYNCHRONISING = {"argwhere", "bincount", "flatnonzero", "nonzero", "unique"}
+_METHODS = (
+    "all any argmax argmin argsort astype clip copy cumsum fill flatten max mean min nonzero "
+    "ravel reshape squeeze sum swapaxes take transpose view"
+)
+_ARITHMETIC = "add and floordiv lshift matmul mod mul or pow rshift sub truediv xor"
+_OTHER_OPERATORS = "abs eq ge gt invert le lt ne neg pos"
+
+
+class ndarray:
+    __array_ufunc__ = None  # makes NumPy's operators defer to ours, which refuse its arrays
+    __hash__ = None
+
+    def __init__(self, host, device):
+        self._host = host
+        self.device = device
+
+    shape = property(lambda self: self._host.shape)
+    dtype = property(lambda self: self._host.dtype)
+    ndim = property(lambda self: self._host.ndim)
+    size = property(lambda self: self._host.size)
+    itemsize = property(lambda self: self._host.itemsize)
+    nbytes = property(lambda self: self._host.nbytes)
+    strides = property(lambda self: self._host.strides)
+    flags = property(lambda self: self._host.flags)
+    data = property(lambda self: SimpleNamespace(ptr=self._host.ctypes.data))
+    T = property(lambda self: ndarray(self._host.T, self.device))
+
+    def __repr__(self):
+        return f"cupy.{self._host!r}"
+
+    def __len__(self):
+        return len(self._host)
+
+    def __iter__(self):
+        return (self[i] for i in range(len(self)))
+
+    def __array__(self, *args, **kwargs):
+        raise TypeError("Implicit conversion to a NumPy array is not allowed; use `.get()`")
+
+    def __dlpack_device__(self):
+        return 2, self.device.id
+
+    def get(self):
+        machines[-1].reads.append(self.size)
+        return self._host.copy()
+
+    def set(self, values):
+        machines[-1].uploads.append(self.size)
+        np.copyto(self._host, values, casting="no")
+
+    def item(self):
+        return self.get().item()
+
+    def tolist(self):
+        return self.get().tolist()
+
+    def __bool__(self):
+        return bool(self.get())
+
+    def __int__(self):
+        return int(self.get())
+
+    def __float__(self):
+        return float(self.get())
+
+    def __getitem__(self, key):
+        # Even a single element is a view.
+        key = key if isinstance(key, tuple) else (key,)
+        key = key if any(part is ... for part in key) else (*key, ...)
+        _count_masks(key)
+        return lift(np.ndarray.__getitem__)(self, key)
+
+    def __setitem__(self, key, values):
+        _count_masks(key if isinstance(key, tuple) else (key,))
+        lift(np.ndarray.__setitem__)(self, key, values)
+
+
+def adopt(host):
+    """A new array on the current device, which takes over the NumPy array `host`."""
+    if machines[-1].kernel_error:
+        raise machines[-1].kernel_error
+    machines[-1].allocate(_owner(host))
+    return ndarray(host, Device())
+
+
+def lift(function):
+    """A NumPy function as CuPy would run it: on the current device, and without warnings."""
+
+    def lifted(*args, **kwargs):
+        operands = []
+        args, values = _unwrap(args, operands), _unwrap(tuple(kwargs.values()), operands)
+        with np.errstate(all="ignore"):
+            outcome = function(*args, **dict(zip(kwargs, values, strict=True)))
+        if function.__name__ in _SYNCHRONISING:
+            machines[-1].reads.append(1)
+        return _wrap(outcome, operands)
+
+    return lifted
+
+
+def _unwrap(value, operands):
+    if isinstance(value, ndarray):
+        operands.append(value)
+        return value._host
+    if isinstance(value, np.ndarray):
+        raise TypeError("Unsupported type <class 'numpy.ndarray'>")
+    if type(value) in (list, tuple):
+        return type(value)(_unwrap(item, operands) for item in value)
+    return value
+
+
+def _wrap(value, operands):
+    if type(value) in (list, tuple):
+        return type(value)(_wrap(item, operands) for item in value)
+    if isinstance(value, np.ndarray):
+        for operand in operands:
+            if value is operand._host:
+                return operand
+            if _owner(value) is _owner(operand._host):
+                return ndarray(value, operand.device)
+    for operand in operands:
+        if operand.device.id != get_device():
+            raise ValueError(f"the array is on {operand.device}, not on the current {Device()}")
+    return adopt(np.asarray(value)) if isinstance(value, np.ndarray | np.generic) else value
+
+
+def _owner(host):
+    return _owner(host.base) if isinstance(host.base, np.ndarray) else host
+
+
+def _count_masks(key):
+    machines[-1].reads += [1 for part in key if isinstance(part, ndarray) and part.dtype == bool]
+
+
+for _name in (
+    *_METHODS.split(),
+    *(f"__{side}{name}__" for name in _ARITHMETIC.split() for side in ("", "r", "i")),
+    *(f"__{name}__" for name in _OTHER_OPERATORS.split()),
+):
+    setattr(ndarray, _name, lift(getattr(np.ndarray, _name)))

@@ -1,0 +1,83 @@
+"""Runs each test on the declared backends. A test is deselected or it runs: none is skipped."""
+
+import numpy as np
+import pytest
+
+pytest.register_assert_rewrite("backends", "fresh", "oracle")
+
+from backends import BACKENDS, cupy_standin  # noqa: E402
+from backends.declared import PACKAGES, VARIABLE, declared, missing_packages  # noqa: E402
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", f"needs(*names): runs if {VARIABLE} declares them all")
+    config.addinivalue_line("markers", "only(*names): `backend` takes these backends only")
+    config.addinivalue_line("markers", "large: too large for a backend that is interpreted")
+    if unknown := declared() - PACKAGES.keys():
+        raise pytest.UsageError(f"{VARIABLE} names {sorted(unknown)}; it takes {list(PACKAGES)}")
+
+
+def pytest_report_header():
+    return f"{VARIABLE}: {','.join(sorted(declared()))}"
+
+
+def pytest_collection_modifyitems(config, items):
+    config.hook.pytest_deselected(items=[item for item in items if not _applies(item)])
+    items[:] = filter(_applies, items)
+
+
+def pytest_runtest_setup(item):
+    for name in _needs(item):
+        if missing := missing_packages(name):
+            pytest.fail(f"{VARIABLE} declares {name}, which needs {missing}", pytrace=False)
+
+
+def _names(item, marker):
+    names = {name for mark in item.iter_markers(marker) for name in mark.args}
+    if unknown := names - PACKAGES.keys():
+        raise pytest.UsageError(f"{item.nodeid} is marked with the unknown {sorted(unknown)}")
+    return names
+
+
+def _parameter(item, name):
+    return item.callspec.params.get(name) if hasattr(item, "callspec") else None
+
+
+def _needs(item):
+    return _names(item, "needs") | ({_parameter(item, "backend")} & BACKENDS.keys())
+
+
+def _applies(item):
+    name = _parameter(item, "backend")
+    return _needs(item) <= declared() and (
+        name not in BACKENDS
+        or (
+            name in (_names(item, "only") or BACKENDS)
+            and _parameter(item, "dtype") not in BACKENDS[name].lacks
+            and not (name == "cuda-interpreted" and item.get_closest_marker("large"))
+        )
+    )
+
+
+@pytest.fixture(params=BACKENDS)
+def backend(request):
+    backend = BACKENDS[request.param]()
+    with backend.active():
+        yield backend
+
+
+@pytest.fixture
+def machine():
+    """The stand-in's machine, with two GPUs. `import cupy` gives the stand-in meanwhile."""
+    with cupy_standin.installed() as machine:
+        yield machine
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture(autouse=True)
+def _default_device(monkeypatch):
+    monkeypatch.delenv("XPKMEANS_DEVICE", raising=False)
