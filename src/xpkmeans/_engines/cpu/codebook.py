@@ -1,0 +1,90 @@
+"""The centres as the searches take them: in the filter's coordinates, and in panels."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._namespace import Array
+from .bounds import bracket
+from .exact import exact_cost
+from .filter import Frame, floor, pack, slack
+from .jit import kernel
+from .pool import Tasks, claim
+from .simd.memory import LANES, aligned_zeros, round_up
+from .tuning import PANEL, SPLIT_ROUNDS
+
+
+class Codebook(NamedTuple):
+    """Each centre has a slot. Those that pad the last panel have infinite floors, so never win."""
+
+    centers: Array
+    """(k, d) float64, by label."""
+    label_at: Array
+    slot_of: Array
+    """(k,), by label."""
+    slots: Array
+    """0, 1, 2 and so on."""
+    group_at: Array
+    points: Array
+    """(slots, padded d)."""
+    panels: Array
+    """(panels, d, PANEL): the same, transposed."""
+    floors: Array
+    slacks: Array
+    group_size: int
+
+
+def blank_codebook(order: Array, d: int, group_size: int) -> Codebook:
+    """Room for centres, whose labels will take the slots in the given order."""
+    k = len(order)
+    slots = np.arange(round_up(k, PANEL), dtype=np.uint32)
+    return Codebook(
+        centers=np.zeros((k, d)),
+        label_at=order.astype(np.int32),
+        slot_of=np.argsort(order).astype(np.uint32),
+        slots=slots,
+        group_at=slots // np.uint32(group_size),
+        points=aligned_zeros((len(slots), round_up(d, LANES))),
+        panels=aligned_zeros((len(slots) // PANEL, d, PANEL)),
+        floors=np.full(len(slots), np.inf, np.float32),
+        slacks=np.zeros(len(slots), np.float32),
+        group_size=group_size,
+    )
+
+
+@kernel
+def write_panels(centers: Array, frame: Frame, book: Codebook, drifts: Array, tasks: Tasks) -> None:
+    """Put `centers` in the book, and in `drifts` how far each is from the one that it replaces."""
+    k, d = centers.shape
+    for panel in claim(tasks):
+        for slot in range(panel * PANEL, min((panel + 1) * PANEL, k)):
+            label = book.label_at[slot]
+            moved = exact_cost(centers, label, book.centers, label)
+            drifts[label] = bracket(moved * frame.scale * frame.scale)[1]
+            norm = pack(centers, label, frame, book.points, slot)
+            book.floors[slot], book.slacks[slot] = floor(norm, frame), slack(norm, frame)
+            for column in range(d):
+                book.centers[label, column] = centers[label, column]
+                book.panels[panel, column, slot % PANEL] = book.points[slot, column]
+
+
+def order_by_nearness(centers: Array, frame: Frame, group_size: int) -> Array:
+    """Labels in an order that makes groups of neighbours, so that a row is near few groups."""
+    d = centers.shape[1]
+    with np.errstate(over="ignore", under="ignore"):
+        points = centers * frame.scale + frame.shift[:d]
+        points = np.clip(points, -frame.edges[:d], frame.edges[:d]).astype(np.float32)
+        return _bisect(points, np.arange(len(points)), group_size)
+
+
+def _bisect(points: Array, labels: Array, group_size: int) -> Array:
+    if len(labels) <= group_size:
+        return labels
+    half = round_up(len(labels) // 2, group_size)
+    own = points[labels]
+    direction = own[0] - own[-1]
+    for _ in range(SPLIT_ROUNDS):
+        # Unlike `@`, einsum wakes no BLAS threads, which would spin on the cores that we need.
+        low, high = np.split(np.argsort(np.einsum("ij,j", own, direction)), [half])
+        direction = own[high].mean(axis=0) - own[low].mean(axis=0)
+    return np.concatenate([_bisect(points, labels[side], group_size) for side in (low, high)])

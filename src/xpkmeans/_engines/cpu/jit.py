@@ -1,0 +1,53 @@
+"""How kernels are compiled and cached."""
+
+import hashlib
+from collections.abc import Callable
+from importlib import resources
+from importlib.resources.abc import Traversable
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Kernels allocate nothing. Without Numba's runtime they count no references either, which threads
+# that share an array would fight over.
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def _source(folder: Traversable) -> bytes:
+    return b"".join(
+        _source(entry) if entry.is_dir() else entry.read_bytes()
+        for entry in sorted(folder.iterdir(), key=lambda entry: entry.name)
+        if entry.name.endswith(".py") or entry.is_dir()
+    )
+
+
+_DIGEST = hashlib.sha256(_source(resources.files(__package__))).hexdigest()[:16]
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls. It releases the GIL, and is cached where possible."""
+    # Numba names the cache after the function and watches only that file, not those of callees.
+    function.__qualname__ += f"_{_DIGEST}"
+    try:
+        compiled = numba.njit(function, nogil=True, cache=True, **_OPTIONS)
+    except RuntimeError:  # no folder is writable
+        compiled = numba.njit(function, nogil=True, **_OPTIONS)
+    return cast(Function, compiled)
+
+
+def routine(function: Function) -> Function:
+    """Compile a function that kernels call."""
+    return cast(Function, numba.njit(function, no_cpython_wrapper=True, **_OPTIONS))
+
+
+def inline(function: Function) -> Function:
+    """Compile a function that kernels call in their inner loops."""
+    compiled = numba.njit(function, no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
+    return cast(Function, compiled)
+
+
+def cache_folder(compiled: Any) -> str | None:
+    """Where a kernel is kept between processes."""
+    return cast(str | None, compiled.stats.cache_path)

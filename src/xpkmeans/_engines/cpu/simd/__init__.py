@@ -1,0 +1,1 @@
+"""Explicit vectors for Numba: the only code here that writes LLVM instructions."""

@@ -1,0 +1,152 @@
+"""Arithmetic on vectors. A scalar operand stands for a vector full of it.
+
+Nothing is reordered or fused unless it says so, so results have the same bits on every target.
+"""
+
+import operator
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeAlias
+
+from llvmlite import ir
+from numba import types
+
+from .primitive import INT32, Emitter, NumbaType, Operand, Value, VectorType, define, primitive
+
+Vector: TypeAlias = Any
+
+
+def _common(*operands: NumbaType) -> NumbaType:
+    """The type of the first vector among the operands, or else of the first."""
+    return next((kind for kind in operands if isinstance(kind, VectorType)), operands[0])
+
+
+def _is_float(kind: NumbaType) -> bool:
+    return isinstance(kind.dtype if isinstance(kind, VectorType) else kind, types.Float)
+
+
+@primitive(lambda lanes, scalar: VectorType(scalar, lanes.literal_value))
+def fill(emit: Emitter, lanes: Operand, scalar: Operand) -> Value:
+    return emit.cast(scalar, emit.result)
+
+
+@primitive(lambda *scalars: VectorType(scalars[0], len(scalars)))
+def vector_of(emit: Emitter, *scalars: Operand) -> Value:
+    vector = emit.cast(scalars[0], emit.result)
+    for lane, scalar in enumerate(scalars):
+        element = emit.cast(scalar, emit.result.dtype)
+        vector = emit.builder.insert_element(vector, element, INT32(lane))
+    return vector
+
+
+@primitive(lambda lanes: VectorType(types.int32, lanes.literal_value))
+def lane_numbers(emit: Emitter, lanes: Operand) -> Value:
+    return ir.VectorType(INT32, emit.result.lanes)(list(range(emit.result.lanes)))
+
+
+@primitive(lambda vector: VectorType(types.float32, vector.lanes))
+def to_float32(emit: Emitter, vector: Operand) -> Value:
+    return emit.cast(vector, emit.result)
+
+
+@primitive(lambda vector: VectorType(types.float64, vector.lanes))
+def to_float64(emit: Emitter, vector: Operand) -> Value:
+    return emit.cast(vector, emit.result)
+
+
+@primitive(_common)
+def multiply_add(emit: Emitter, *operands: Operand) -> Value:
+    """a * b + c, rounded once where the target can."""
+    return emit.call("fmuladd", *(emit.cast(operand, emit.result) for operand in operands))
+
+
+@primitive(_common)
+def sqrt(emit: Emitter, operand: Operand) -> Value:
+    return emit.call("sqrt", operand.value)
+
+
+@primitive(_common)
+def magnitude(emit: Emitter, operand: Operand) -> Value:
+    return emit.call("fabs", operand.value)
+
+
+@primitive(lambda mask, *choices: _common(*choices))
+def where(emit: Emitter, mask: Operand, *choices: Operand) -> Value:
+    return emit.builder.select(mask.value, *(emit.cast(choice, emit.result) for choice in choices))
+
+
+def _pick(emit: Emitter, relation: str, first: Value, second: Value) -> Value:
+    return emit.builder.select(emit.builder.fcmp_ordered(relation, first, second), first, second)
+
+
+@primitive(_common)
+def minimum(emit: Emitter, first: Operand, second: Operand) -> Value:
+    """The smaller, or `second` if either is NaN."""
+    return _pick(emit, "<", emit.cast(first, emit.result), emit.cast(second, emit.result))
+
+
+@primitive(_common)
+def maximum(emit: Emitter, first: Operand, second: Operand) -> Value:
+    """The larger, or `second` if either is NaN."""
+    return _pick(emit, ">", emit.cast(first, emit.result), emit.cast(second, emit.result))
+
+
+@primitive(lambda vector: vector.dtype)
+def least(emit: Emitter, vector: Operand) -> Value:
+    value = vector.value
+    while (count := value.type.count) > 1:
+        low, high = range(count // 2), range(count // 2, count)
+        value = _pick(emit, "<", emit.shuffle(value, value, low), emit.shuffle(value, value, high))
+    return emit.builder.extract_element(value, INT32(0))
+
+
+@primitive(lambda vector: vector.dtype)
+def total(emit: Emitter, vector: Operand) -> Value:
+    """The sum of the lanes, neighbours first."""
+    value = vector.value
+    while (count := value.type.count) > 1:
+        even, odd = range(0, count, 2), range(1, count, 2)
+        value = emit.builder.fadd(emit.shuffle(value, value, even), emit.shuffle(value, value, odd))
+    return emit.builder.extract_element(value, INT32(0))
+
+
+@primitive(lambda mask: types.int64)
+def to_bits(emit: Emitter, mask: Operand) -> Value:
+    """A mask as an integer, with lane 0 in the lowest bit."""
+    bits = emit.builder.bitcast(mask.value, ir.IntType(mask.type.lanes))
+    return emit.builder.zext(bits, ir.IntType(64))
+
+
+@primitive(lambda bits: types.int64)
+def lowest_bit(emit: Emitter, bits: Operand) -> Value:
+    return emit.call("cttz", bits.value, ir.IntType(1)(0))
+
+
+def _combine(floats: str, integers: str, emit: Emitter, *operands: Operand) -> Value:
+    instruction = getattr(emit.builder, floats if _is_float(emit.result) else integers)
+    return instruction(*(emit.cast(operand, emit.result) for operand in operands))
+
+
+def _compare(relation: str, emit: Emitter, *operands: Operand) -> Value:
+    kind = _common(*(operand.type for operand in operands))
+    instruction = emit.builder.fcmp_ordered if _is_float(kind) else emit.builder.icmp_signed
+    return instruction(relation, *(emit.cast(operand, kind) for operand in operands))
+
+
+def _define_operator(function: object, emit: Callable[..., Value], dtype: NumbaType = None) -> None:
+    def result(*operands: NumbaType) -> NumbaType:
+        kind = _common(*operands)
+        return VectorType(dtype or kind.dtype, kind.lanes) if isinstance(kind, VectorType) else None
+
+    patterns = [(VectorType, VectorType), (VectorType, types.Number), (types.Number, VectorType)]
+    define(function, result, emit, patterns)
+
+
+_define_operator(operator.add, partial(_combine, "fadd", "add"))
+_define_operator(operator.sub, partial(_combine, "fsub", "sub"))
+_define_operator(operator.mul, partial(_combine, "fmul", "mul"))
+_define_operator(operator.and_, partial(_combine, "and_", "and_"))
+_define_operator(operator.lt, partial(_compare, "<"), types.boolean)
+_define_operator(operator.le, partial(_compare, "<="), types.boolean)
+_define_operator(operator.eq, partial(_compare, "=="), types.boolean)
+_define_operator(operator.ne, partial(_compare, "!="), types.boolean)

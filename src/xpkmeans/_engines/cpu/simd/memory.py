@@ -1,0 +1,124 @@
+"""Moving vectors to and from C-contiguous arrays. No index is checked or wraps round."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from ...._namespace import Array, DType
+from .primitive import INT32, Emitter, Operand, Value, VectorType, nothing, primitive
+
+LANES = 8
+"""The lanes of the vectors that `append_lanes` and `transpose` take."""
+CACHE_LINE = 64
+
+# For each mask of LANES bits, the numbers of its set bits, in order and padded.
+_SET_BITS = bytes(
+    lane
+    for mask in range(1 << LANES)
+    for lane in sorted(range(LANES), key=lambda i: ~mask >> i & 1)
+)
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: DType = np.float32) -> Array:
+    """Zeros that start on a cache line, so that no vector straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    buffer = np.zeros(size + CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, buffer, -buffer.ctypes.data % CACHE_LINE)
+
+
+def round_up(count: int, multiple: int) -> int:
+    return -(-count // multiple) * multiple
+
+
+@primitive(lambda lanes, array, *indexes: VectorType(array.dtype, lanes.literal_value))
+def load(emit: Emitter, lanes: Operand, array: Operand, *indexes: Operand) -> Value:
+    """The elements from `array[indexes]` on."""
+    address = emit.address(array, *map(emit.index, indexes))
+    return emit.load(address, emit.context.get_value_type(emit.result))
+
+
+@primitive(nothing)
+def store(emit: Emitter, vector: Operand, array: Operand, *indexes: Operand) -> None:
+    emit.store(vector.value, emit.address(array, *map(emit.index, indexes)))
+
+
+def _lanes(emit: Emitter, vector: Operand) -> Iterator[Operand]:
+    for lane in range(vector.type.lanes):
+        yield Operand(vector.type.dtype, emit.builder.extract_element(vector.value, INT32(lane)))
+
+
+@primitive(lambda array, indexes: VectorType(array.dtype, indexes.lanes))
+def gather(emit: Emitter, array: Operand, indexes: Operand) -> Value:
+    """`array[indexes]`."""
+    vector = emit.context.get_value_type(emit.result)(ir.Undefined)
+    for lane, index in enumerate(_lanes(emit, indexes)):
+        element = emit.builder.load(emit.address(array, emit.index(index)))
+        vector = emit.builder.insert_element(vector, element, INT32(lane))
+    return vector
+
+
+@primitive(nothing)
+def scatter(emit: Emitter, vector: Operand, array: Operand, *indexes: Operand) -> None:
+    """`array[indexes] = vector`, with a vector of indexes for each axis."""
+    for element, *place in zip(*(_lanes(emit, each) for each in (vector, *indexes)), strict=True):
+        emit.builder.store(element.value, emit.address(array, *map(emit.index, place)))
+
+
+@primitive(lambda *operands: types.intp)
+def append_lanes(
+    emit: Emitter, items: Operand, count: Operand, mask: Operand, first: Operand
+) -> Value:
+    """Append `first + lane` to `items[:count]` for each lane of `mask`; return the new count.
+
+    It does not branch, but may write LANES items whatever the mask.
+    """
+    builder, numbers = emit.builder, VectorType(types.int32, LANES)
+    bits = builder.zext(builder.bitcast(mask.value, ir.IntType(LANES)), cgutils.intp_t)
+    table = emit.context.insert_const_bytes(builder.module, _SET_BITS)
+    entry = builder.gep(table, [builder.mul(bits, bits.type(LANES))])
+    lanes = emit.load(entry, ir.VectorType(ir.IntType(8), LANES))
+    lanes = builder.zext(lanes, ir.VectorType(INT32, LANES))
+    emit.store(
+        builder.add(lanes, emit.cast(first, numbers)), emit.address(items, emit.index(count))
+    )
+    return builder.add(emit.index(count), emit.call("ctpop", bits))
+
+
+@primitive(nothing)
+def transpose(emit: Emitter, square: Operand, target: Operand, top: Operand, left: Operand) -> None:
+    """Write the transpose of the 8 x 8 array `square` to `target`, from `[top, left]` on."""
+    index, vector = cgutils.intp_t, ir.VectorType(ir.FloatType(), LANES)
+    rows = [emit.load(emit.address(square, index(i), index(0)), vector) for i in range(LANES)]
+    # Interleave single lanes, then pairs, then halves: each shuffle is one AVX instruction.
+    for partners, low, high in (
+        ((0, 1, 2, 3, 4, 5, 6, 7), (0, 8, 1, 9, 4, 12, 5, 13), (2, 10, 3, 11, 6, 14, 7, 15)),
+        ((0, 2, 1, 3, 4, 6, 5, 7), (0, 1, 8, 9, 4, 5, 12, 13), (2, 3, 10, 11, 6, 7, 14, 15)),
+        ((0, 4, 1, 5, 2, 6, 3, 7), (0, 1, 2, 3, 8, 9, 10, 11), (4, 5, 6, 7, 12, 13, 14, 15)),
+    ):
+        pairs = zip(partners[::2], partners[1::2], strict=True)
+        rows = [emit.shuffle(rows[a], rows[b], picks) for a, b in pairs for picks in (low, high)]
+    for offset, row in enumerate(rows[::2] + rows[1::2]):
+        line = emit.builder.add(emit.index(top), index(offset))
+        emit.store(row, emit.address(target, line, emit.index(left)))
+
+
+@primitive(nothing)
+def prefetch(emit: Emitter, array: Operand, *indexes: Operand) -> None:
+    """Start to bring `array[indexes]` into the cache. Any index is safe."""
+    address = emit.address(array, *map(emit.index, indexes))
+    signature = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, INT32, INT32, INT32])
+    function = cgutils.get_or_insert_function(emit.builder.module, signature, "llvm.prefetch.p0")
+    to_read, into_every_level, as_data = INT32(0), INT32(3), INT32(1)
+    address = emit.builder.bitcast(address, cgutils.voidptr_t)
+    emit.builder.call(function, [address, to_read, into_every_level, as_data])
+
+
+@primitive(lambda counter: counter.dtype)
+def take_number(emit: Emitter, counter: Operand) -> Value:
+    """Add 1 to `counter[0]` atomically, and return what it was."""
+    one = emit.context.get_constant(emit.result, 1)
+    return emit.builder.atomic_rmw("add", emit.array(counter).data, one, "monotonic")

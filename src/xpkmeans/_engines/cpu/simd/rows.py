@@ -1,0 +1,80 @@
+"""Reading X where it lies, whatever its dtype."""
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from ...._namespace import Array
+from .primitive import INT32, Emitter, NumbaType, Operand, Value, VectorType, primitive
+from .target import CONVERTS_FLOAT16
+
+
+def readable(array: Array) -> Array:
+    """A view for `read`. It is always read-only, so that one compiled kernel serves every array."""
+    # Numba has no 16-bit floats, so they travel as records that bear their name.
+    is_half = array.dtype.itemsize == 2 and array.dtype.kind not in "iu"
+    view = array.view(np.dtype([(array.dtype.name, np.uint16)]) if is_half else array.dtype)
+    view.flags.writeable = False
+    return view
+
+
+def _exact_float(X: NumbaType) -> NumbaType:
+    return types.float64 if X.dtype == types.float64 else types.float32
+
+
+@primitive(lambda lanes, X, row, column: VectorType(_exact_float(X), lanes.literal_value))
+def read(emit: Emitter, lanes: Operand, X: Operand, row: Operand, column: Operand) -> Value:
+    """The values from `X[row, column]` on, exactly: float64 as it is, all else as float32.
+
+    Lanes past the end of a row hold the next row's values, and past the end of X zeros.
+    """
+    builder, dtype, count = emit.builder, X.type.dtype, emit.result.lanes
+    floats = emit.context.get_value_type(emit.result)
+    is_half = isinstance(dtype, types.Record)
+    stored = ir.VectorType(ir.IntType(16) if is_half else emit.context.get_data_type(dtype), count)
+    address = emit.address(X, emit.index(row), emit.index(column))
+    values = emit.load(_within_array(emit, X, address, stored) if count > 1 else address, stored)
+    if is_half:
+        return (_from_bfloat16 if "bfloat16" in dtype.fields else _from_float16)(emit, values)
+    if isinstance(dtype, types.Integer):
+        return (builder.sitofp if dtype.signed else builder.uitofp)(values, floats)
+    return values
+
+
+def _within_array(emit: Emitter, X: Operand, address: Value, stored: ir.VectorType) -> Value:
+    """`address`, or that of a padded copy if a vector from there would pass the end of X."""
+    builder, array, size = emit.builder, emit.array(X), cgutils.intp_t
+    address = builder.bitcast(address, cgutils.voidptr_t)
+    end = builder.ptrtoint(builder.gep(array.data, [array.nitems]), size)
+    start, width = builder.ptrtoint(address, size), size(emit.context.get_abi_sizeof(stored))
+    copy = builder.bitcast(cgutils.alloca_once(builder, stored), cgutils.voidptr_t)
+    inside = builder.block
+    with builder.if_then(builder.icmp_unsigned(">", start, builder.sub(end, width)), likely=False):
+        emit.store(stored(None), copy)
+        cgutils.raw_memcpy(builder, copy, address, builder.sub(end, start), 1)
+        outside = builder.block
+    safe = builder.phi(cgutils.voidptr_t)
+    safe.add_incoming(address, inside)
+    safe.add_incoming(copy, outside)
+    return safe
+
+
+def _from_bfloat16(emit: Emitter, halves: Value) -> Value:
+    words = ir.VectorType(INT32, halves.type.count)
+    bits = emit.builder.shl(emit.builder.zext(halves, words), words([16] * words.count))
+    return emit.builder.bitcast(bits, ir.VectorType(ir.FloatType(), words.count))
+
+
+def _from_float16(emit: Emitter, halves: Value) -> Value:
+    builder, count = emit.builder, halves.type.count
+    words, floats = ir.VectorType(INT32, count), ir.VectorType(ir.FloatType(), count)
+    if CONVERTS_FLOAT16:
+        return builder.fpext(builder.bitcast(halves, ir.VectorType(ir.HalfType(), count)), floats)
+    # Move the fields into place, then correct the exponent's bias, which also mends subnormals.
+    bits = builder.shl(builder.sext(halves, words), words([13] * count))
+    bits = builder.and_(bits, words([~0x7000_0000] * count))
+    values = builder.fmul(builder.bitcast(bits, floats), floats([2.0**112] * count))
+    is_finite = builder.fcmp_ordered("<", emit.call("fabs", values), floats([2.0**16] * count))
+    special = builder.bitcast(builder.or_(bits, words([0x7000_0000] * count)), floats)
+    return builder.select(is_finite, values, special)
