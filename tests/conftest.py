@@ -1,18 +1,23 @@
 """Runs each test on the declared backends. A test is deselected or it runs: none is skipped."""
 
+import sys
+
 import numpy as np
 import pytest
+
+from xpkmeans._boundary import gpu
 
 pytest.register_assert_rewrite("backends", "fresh", "oracle")
 
 from backends import BACKENDS, cupy_standin  # noqa: E402
-from backends.declared import PACKAGES, VARIABLE, declared, missing_packages  # noqa: E402
+from backends.declared import DEFAULT, PACKAGES, VARIABLE, declared, missing_packages  # noqa: E402
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", f"needs(*names): runs if {VARIABLE} declares them all")
     config.addinivalue_line("markers", "only(*names): `backend` takes these backends only")
     config.addinivalue_line("markers", "large: too large for a backend that is interpreted")
+    config.addinivalue_line("markers", "heavy: set on each test that does not run by default")
     if unknown := declared() - PACKAGES.keys():
         raise pytest.UsageError(f"{VARIABLE} names {sorted(unknown)}; it takes {list(PACKAGES)}")
 
@@ -21,7 +26,11 @@ def pytest_report_header():
     return f"{VARIABLE}: {','.join(sorted(declared()))}"
 
 
+@pytest.hookimpl(tryfirst=True)  # before -m looks at the marks
 def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if not _needs(item) <= DEFAULT:
+            item.add_marker("heavy")
     config.hook.pytest_deselected(items=[item for item in items if not _applies(item)])
     items[:] = filter(_applies, items)
 
@@ -71,6 +80,15 @@ def machine():
     """The stand-in's machine, with two GPUs. `import cupy` gives the stand-in meanwhile."""
     with cupy_standin.installed() as machine:
         yield machine
+
+
+@pytest.fixture
+def no_cupy(monkeypatch, tmp_path):
+    """`import cupy` fails as if it were not installed, here and in child processes."""
+    (tmp_path / "cupy.py").write_text("raise ModuleNotFoundError(name='cupy')")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "cupy", raising=False)
+    monkeypatch.setattr(gpu, "findings", gpu.Findings())
 
 
 @pytest.fixture

@@ -51,7 +51,7 @@ class KMeansResult:
         )
 
     def membership(self) -> Array:
-        """The (k, n) matrix, in the centres' dtype, that is 1 at [j, i] if row i is in cluster j."""
+        """The (k, n) matrix, in the centres' dtype, with a 1 at [label, row] for each row."""
         xp, labels, k = namespace(self.labels), self.labels, self.centers.shape[0]
         with on_device_of(labels):
             clusters = xp.arange(k, dtype=labels.dtype, device=compat.device(labels))

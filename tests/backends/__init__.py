@@ -96,6 +96,23 @@ class Strict(Backend):
         return xp.asarray(np.array(values), device=xp.Device("device1"))
 
 
+class Torch(Backend):
+    """PyTorch's own operations, which cluster its GPU tensors where CuPy is not installed."""
+
+    max_rows = 200_000
+
+    def active(self):
+        return mock.patch.object(placement, "_has_host_arrays", lambda X: isinstance(X, np.ndarray))
+
+    def put(self, values):
+        import torch
+
+        values = np.array(values)
+        if values.dtype == "bfloat16":
+            return torch.from_numpy(values.view("int16")).view(torch.bfloat16)
+        return torch.from_numpy(values)
+
+
 class Cupy(Backend):
     device = "cuda:0"
     options: ClassVar = {"engine": "portable"}
@@ -145,6 +162,7 @@ BACKENDS = {
     "cpu": Cpu,
     "numpy": Numpy,
     "strict": Strict,
+    "torch": Torch,
     "cupy-standin": CupyStandIn,
     "cuda-interpreted": CudaInterpreted,
     "cupy": Cupy,

@@ -5,7 +5,7 @@ import importlib.util
 import os
 
 VARIABLE = "XPKMEANS_TEST_BACKENDS"
-DEFAULT = "cpu,numpy,strict,cupy-standin"
+DEFAULT = {"cpu", "numpy", "strict", "cupy-standin"}
 PACKAGES = {
     "cpu": ["numba"],
     "numpy": [],
@@ -22,7 +22,7 @@ PACKAGES = {
 
 
 def declared():
-    return {name.strip() for name in (os.environ.get(VARIABLE) or DEFAULT).split(",")}
+    return set(os.environ.get(VARIABLE, "").replace(",", " ").split()) or DEFAULT
 
 
 @functools.cache

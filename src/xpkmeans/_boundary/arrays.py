@@ -19,7 +19,7 @@ _COMMON_DTYPES = {"bool", "bfloat16", "float16", "float32", "float64"} | {
 
 
 def as_real_array(name: str, value: Any) -> Array:
-    """`value` as an array of its own library, or of NumPy if it has none. It stays on its device."""
+    """`value` as an array of its own library, or of NumPy if it has none, on its own device."""
     if type(value) is not np.ndarray:
         value = _as_array(name, value)
     kind = dtype_name(value.dtype)
@@ -64,8 +64,8 @@ def _as_array(name: str, value: Any) -> Array:
         raise TypeError(f"{name} is sparse; make it dense with .toarray() or .to_dense()")
     if compat.is_torch_array(value):
         return value.detach().resolve_neg()
-    if compat.is_jax_array(value) and len(value.devices()) > 1:
-        raise ValueError(f"{name} spans several devices; gather it on one with jax.device_put")
+    if compat.is_jax_array(value):
+        _check_concrete(name, value)
     if compat.is_cupy_array(value) or (
         hasattr(value, "__array_namespace__") and not isinstance(value, np.ndarray | np.generic)
     ):
@@ -79,6 +79,15 @@ def _as_array(name: str, value: Any) -> Array:
             f"{name} is not an array; give all rows one length, or stack them into one array "
             f"({error})"
         ) from None
+
+
+def _check_concrete(name: str, array: Array) -> None:
+    if isinstance(array, sys.modules["jax"].core.Tracer):
+        raise TypeError(
+            f"{name} is being traced by JAX; call xpkmeans outside jax.jit and jax.grad"
+        )
+    if len(array.devices()) > 1:
+        raise ValueError(f"{name} spans several devices; gather it on one with jax.device_put")
 
 
 def _from_gpu_memory(name: str, value: Any) -> Array:

@@ -70,7 +70,9 @@ def _ufunc(name):
 
 
 def _properties(index):
-    return {"name": b"Stand-in GPU"}
+    major, minor = divmod(int(machines[-1].compute_capability), 10)
+    memory = machines[-1].capacity
+    return {"name": b"Stand-in GPU", "major": major, "minor": minor, "totalGlobalMem": memory}
 
 
 MODULES = {}
@@ -96,6 +98,7 @@ _module(
     count_nonzero=count_nonzero,
     empty=empty,
     empty_like=empty_like,
+    from_dlpack=lambda tensor: tensor.__dlpack__(),
     ndarray=ndarray,
 )
 _module("cupy.fft")

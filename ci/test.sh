@@ -1,0 +1,7 @@
+#!/usr/bin/env bash
+# Installs xpkmeans into .venv and runs the tests that need no GPU and no heavy package.
+# Arguments go to pytest.
+. "$(dirname "$0")/environment.sh"
+
+use_environment .venv --editable '.[test]'
+run_tests "$@"

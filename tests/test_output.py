@@ -1,0 +1,37 @@
+"""What is printed: nothing, unless it is asked for."""
+
+import re
+
+import fresh
+import pytest
+from samples import blobs, column
+
+import xpkmeans
+
+
+def test_a_fit_is_silent(backend, capfd):
+    backend.kmeans(blobs(), 4, max_iter=2)
+    assert capfd.readouterr() == ("", "")
+
+
+def test_progress_counts_iterations_on_standard_error(capsys):
+    result = xpkmeans.kmeans(blobs(), 4, init="random", random_state=0, progress=True)
+    out, err = capsys.readouterr()
+    assert out == ""
+    assert f"k-means: {result.n_iter}it" in err
+    assert f"distortion {result.distortion[-1]:.6g}" in err
+
+
+def test_a_warning_points_at_the_callers_line():
+    with pytest.warns(RuntimeWarning, match="distinct rows") as warnings:
+        xpkmeans.kmeans(column(1, 1), 2)
+    assert warnings[0].filename == __file__
+
+
+def test_the_demo():
+    *iterations, summary, device = fresh.python("-m", "xpkmeans").stdout.splitlines()
+    distortion = [float(re.fullmatch(r"iteration +\d+: distortion (.+)", s)[1]) for s in iterations]
+    assert len(distortion) > 1
+    assert distortion == sorted(distortion, reverse=True)
+    assert summary.startswith("8 clusters")
+    assert device == "device: cpu (portable engine)"

@@ -1,0 +1,64 @@
+"""What `kmeans` returns, and what its callback receives."""
+
+import dataclasses
+import pickle
+
+import oracle
+import pytest
+from samples import DATA, column
+
+from xpkmeans import KMeansResult, kmeans
+
+
+@pytest.fixture
+def result():
+    return kmeans(column(0, 2, 10, 12, 14), 2, init=column(0, 2), tol=0)
+
+
+def test_fields(result):
+    assert result.centers.tolist() == [[1], [12]]
+    assert result.labels.tolist() == [0, 0, 1, 1, 1]
+    assert result.counts.tolist() == [2, 3]
+    assert result.distortion.tolist() == [83, 10, 10]
+    assert (result.inertia, result.n_iter, result.n_relocated) == (10, 3, 0)
+    assert result.converged is True
+
+
+def test_it_unpacks_as_the_originals_outputs(result):
+    centers, labels, distortion = result
+    assert centers is result.centers
+    assert labels is result.labels
+    assert distortion is result.distortion
+
+
+def test_results_and_iterations_are_immutable():
+    steps = []
+    result = kmeans(column(0, 1), 1, callback=steps.append)
+    for value in (result, steps[0]):
+        with pytest.raises(dataclasses.FrozenInstanceError):
+            value.centers = None
+
+
+def test_its_repr_is_one_line(result):
+    assert repr(result) == (
+        "KMeansResult(n=5, d=1, k=2, inertia=10, n_iter=3, converged=True, device='cpu')"
+    )
+
+
+def test_its_pickle_holds_numpy_arrays_and_no_private_name(backend):
+    result = backend.native_kmeans(backend.put(column(0, 2, 10)), 2)
+    stored = pickle.dumps(result)
+    oracle.assert_same_bits(pickle.loads(stored), result.to_numpy())
+    for word in (b"xpkmeans._", b"cupy", b"torch", b"array_api"):
+        assert word not in stored
+
+
+def test_a_pickle_of_format_1_still_opens(result):
+    stored = pickle.loads((DATA / "result_format_1.pickle").read_bytes())
+    oracle.assert_same_bits(stored, result)
+    assert repr(stored) == repr(result)
+
+
+def test_a_pickle_from_the_future_asks_for_an_upgrade(result):
+    with pytest.raises(ValueError, match=r"format 999.*upgrade xpkmeans"):
+        object.__new__(KMeansResult).__setstate__(result.__getstate__() | {"format": 999})
