@@ -9,33 +9,12 @@ Bounds are float32, in the filter's units, and every operation on them rounds ou
 
 from typing import NamedTuple
 
-import numpy as np
-
 from ..._namespace import Array
-from .filter import INFINITY, ZERO
-from .jit import inline, routine
-from .simd.arithmetic import Vector, fill, lane_numbers, maximum, minimum, sqrt
+from .block import Block
+from .filter import DOWN, INFINITY, UP, ZERO
+from .jit import routine
+from .simd.arithmetic import fill, lane_numbers, maximum, minimum
 from .simd.memory import LANES, append_lanes, gather, load, store
-
-_UP = np.float32(1 + 2.0**-22)
-_DOWN = np.float32(1 - 2.0**-22)
-_HUGE = np.float32(2.0**120)
-_TINY = np.float32(2.0**-120)
-
-
-class Block(NamedTuple):
-    """Consecutive rows with their labels and bounds."""
-
-    X: Array
-    labels: Array
-    upper: Array
-    lower: Array
-    """(groups, rows), so that vectors run across rows."""
-    lowest: Array
-    """The least of each row's lower bounds, as `loosen` left them."""
-    n_rows: int
-    has_bounds: bool
-    """False in a first pass, when labels and bounds mean nothing yet."""
 
 
 class Drift(NamedTuple):
@@ -43,23 +22,6 @@ class Drift(NamedTuple):
 
     of_center: Array
     of_group: Array
-
-
-@inline
-def root_above(square: Vector) -> Vector:
-    return sqrt(square) * _UP
-
-
-@inline
-def root_below(square: Vector) -> Vector:
-    return sqrt(maximum(square, ZERO)) * _DOWN
-
-
-@inline
-def bracket(square: float) -> tuple[Vector, Vector]:
-    """Bounds below and above a distance, from its square in float64."""
-    rounded = np.float32(square)
-    return root_below(minimum(rounded - _TINY, _HUGE)), root_above(rounded + _TINY)
 
 
 @routine
@@ -74,7 +36,7 @@ def loosen(block: Block, drift: Drift, previous: Array, unsure: Array) -> int:
     for group in range(len(block.lower)):
         step = drift.of_group[group]
         for row in range(0, block.n_rows, LANES):
-            lower = maximum((load(LANES, block.lower, group, row) - step) * _DOWN, ZERO)
+            lower = maximum((load(LANES, block.lower, group, row) - step) * DOWN, ZERO)
             store(lower, block.lower, group, row)
             store(minimum(lower, load(LANES, lowest, row)), lowest, row)
 
@@ -82,7 +44,7 @@ def loosen(block: Block, drift: Drift, previous: Array, unsure: Array) -> int:
     for row in range(0, block.n_rows, LANES):
         labels = load(LANES, block.labels, row)
         store(labels, previous, row)
-        upper = (load(LANES, block.upper, row) + gather(drift.of_center, labels)) * _UP
+        upper = (load(LANES, block.upper, row) + gather(drift.of_center, labels)) * UP
         store(upper, block.upper, row)
         is_row = lane_numbers(LANES) < block.n_rows - row
         count = append_lanes(unsure, count, (load(LANES, lowest, row) <= upper) & is_row, row)

@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._namespace import Array
-from .bounds import bracket
 from .exact import exact_cost
-from .filter import Frame, floor, pack, slack
+from .filter import HUGE, Frame, bracket, floor, in_frame, pack, word_layout
 from .jit import kernel
 from .pool import Tasks, claim
 from .simd.memory import LANES, aligned_zeros, round_up
@@ -26,17 +25,16 @@ class Codebook(NamedTuple):
     """0, 1, 2 and so on."""
     group_at: Array
     points: Array
-    """(slots, padded d)."""
+    """(slots, padded words)."""
     panels: Array
-    """(panels, d, PANEL): the same, transposed."""
+    """(panels, words, PANEL): the same, transposed."""
     floors: Array
-    slacks: Array
     group_size: int
 
 
-def blank_codebook(order: Array, d: int, group_size: int) -> Codebook:
+def blank_codebook(order: Array, d: int, frame: Frame, group_size: int) -> Codebook:
     """Room for centres, whose labels will take the slots in the given order."""
-    k = len(order)
+    k, (words, dtype) = len(order), word_layout(frame, d)
     slots = np.arange(round_up(k, PANEL), dtype=np.uint32)
     return Codebook(
         centers=np.zeros((k, d)),
@@ -44,10 +42,9 @@ def blank_codebook(order: Array, d: int, group_size: int) -> Codebook:
         slot_of=np.argsort(order).astype(np.uint32),
         slots=slots,
         group_at=slots // np.uint32(group_size),
-        points=aligned_zeros((len(slots), round_up(d, LANES))),
-        panels=aligned_zeros((len(slots) // PANEL, d, PANEL)),
+        points=aligned_zeros((len(slots), round_up(words, LANES)), dtype),
+        panels=aligned_zeros((len(slots) // PANEL, words, PANEL), dtype),
         floors=np.full(len(slots), np.inf, np.float32),
-        slacks=np.zeros(len(slots), np.float32),
         group_size=group_size,
     )
 
@@ -60,21 +57,24 @@ def write_panels(centers: Array, frame: Frame, book: Codebook, drifts: Array, ta
         for slot in range(panel * PANEL, min((panel + 1) * PANEL, k)):
             label = book.label_at[slot]
             moved = exact_cost(centers, label, book.centers, label)
-            drifts[label] = bracket(moved * frame.scale * frame.scale)[1]
+            drifts[label] = bracket(moved, frame)[1]
             norm = pack(centers, label, frame, book.points, slot)
-            book.floors[slot], book.slacks[slot] = floor(norm, frame), slack(norm, frame)
+            # A centre beyond the frame's range is a candidate for every row.
+            book.floors[slot] = floor(norm, frame) if norm <= frame.max_norm else -HUGE
             for column in range(d):
                 book.centers[label, column] = centers[label, column]
+            for column in range(book.panels.shape[1]):
                 book.panels[panel, column, slot % PANEL] = book.points[slot, column]
 
 
 def order_by_nearness(centers: Array, frame: Frame, group_size: int) -> Array:
     """Labels in an order that makes groups of neighbours, so that a row is near few groups."""
-    d = centers.shape[1]
-    with np.errstate(over="ignore", under="ignore"):
-        points = centers * frame.scale + frame.shift[:d]
-        points = np.clip(points, -frame.edges[:d], frame.edges[:d]).astype(np.float32)
-        return _bisect(points, np.arange(len(points)), group_size)
+    labels = np.arange(len(centers))
+    return (
+        _bisect(in_frame(centers, frame), labels, group_size)
+        if len(labels) > group_size
+        else labels
+    )
 
 
 def _bisect(points: Array, labels: Array, group_size: int) -> Array:

@@ -8,7 +8,7 @@ from ..._data import Data
 from ..._namespace import Array
 from ..protocol import Engine, Tally
 from .exact import write_costs
-from .filter import Frame, fit_frame
+from .frames import Frames
 from .jit import cache_folder
 from .labelling import Labeller, new_labels
 from .moments import Moments
@@ -16,7 +16,8 @@ from .peak import write_peaks
 from .pool import share, thread_limit, threads_for
 from .simd.rows import readable
 from .simd.target import VECTOR_BITS
-from .tuning import SCAN_VALUES, reading_work
+from .tuning import SCAN_VALUES
+from .plan import reading_work
 
 
 class CpuEngine(Engine):
@@ -28,7 +29,7 @@ class CpuEngine(Engine):
         self._weights = _as_input(np.empty(0) if data.weights is None else data.weights)
         self._reading_work = reading_work(*data.X.shape)
         self._peak: Array | None = None
-        self._frame: Frame | None = None
+        self._frames: Frames | None = None
         self.forget()
 
     def peak(self) -> Array:
@@ -98,8 +99,9 @@ class CpuEngine(Engine):
         return moments
 
     def _new_labeller(self, centers: Array, keeps_bounds: bool) -> Labeller:
-        self._frame = self._frame or fit_frame(self.data, float(self.peak()))
-        return Labeller(self._X, self._frame, centers, keeps_bounds)
+        self._frames = self._frames or Frames(self.data, self._X, float(self.peak()))
+        frame = self._frames.suited_to(centers, is_repeated=keeps_bounds)
+        return Labeller(self._X, frame, centers, keeps_bounds)
 
 
 def _as_input(array: Array, dtype: type = np.float64) -> Array:

@@ -13,6 +13,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Kernels allocate nothing. Without Numba's runtime they count no references either, which threads
 # that share an array would fight over.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+ROUTINE_OPTIONS = _OPTIONS | {"no_cpython_wrapper": True}
 
 
 def _source(folder: Traversable) -> bytes:
@@ -39,12 +40,12 @@ def kernel(function: Function) -> Function:
 
 def routine(function: Function) -> Function:
     """Compile a function that kernels call."""
-    return cast(Function, numba.njit(function, no_cpython_wrapper=True, **_OPTIONS))
+    return cast(Function, numba.njit(function, **ROUTINE_OPTIONS))
 
 
 def inline(function: Function) -> Function:
     """Compile a function that kernels call in their inner loops."""
-    compiled = numba.njit(function, no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
+    compiled = numba.njit(function, forceinline=True, **ROUTINE_OPTIONS)
     return cast(Function, compiled)
 
 

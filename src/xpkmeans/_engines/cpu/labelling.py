@@ -8,27 +8,29 @@ import numpy as np
 from numba.extending import overload
 
 from ..._namespace import Array
-from . import tuning
-from .bounds import Block, Drift, loosen
+from .block import Block, new_bounds, new_points
+from .bounds import Drift, loosen
 from .codebook import Codebook, blank_codebook, order_by_nearness, write_panels
-from .filter import Frame
-from .jit import kernel
+from .filter import Frame, pack, word_layout
+from .jit import ROUTINE_OPTIONS, kernel
+from .plan import plan, reading_work, search_work
 from .pool import Tasks, claim, share, threads_for
 from .search_all import AllScratch, new_all_scratch, search_all
 from .search_panels import PanelScratch, new_panel_scratch, search_panels
 from .shortlist import Shortlist, new_shortlist
-from .simd.memory import LANES, aligned_zeros, round_up
+from .simd.memory import LANES, aligned_zeros, prefetch
+from .tuning import PREFETCH_ROWS
 from .verdict import decide
 
 
 class _Workspace(NamedTuple):
-    """What one thread writes to."""
+    """What a thread writes to. What is kept between passes covers all blocks; the rest, one."""
 
     upper: Array
     lower: Array
-    """Bounds by block, shared by all threads; or one block's, if they are not kept."""
+    points: Array
+    norms: Array
     lowest: Array
-    point: Array
     found: Shortlist
     scratch: AllScratch | PanelScratch
 
@@ -40,36 +42,35 @@ class Labeller:
         (n, d), k = X.shape, len(centers)
         self._X, self._frame, self._keeps_bounds = X, frame, keeps_bounds
         self._has_bounds = False
-        self._work = tuning.reading_work(n, d) + n * k * (d + tuning.SCORE_WORK)
+        self._work = search_work(n, d, k)
         threads = threads_for(self._work)
-        by_panel, group_size, rows = tuning.plan(n, d, X.itemsize, k, threads, keeps_bounds)
+        chosen = plan(X, word_layout(frame, d)[0], k, threads, keeps_bounds)
+        rows, n_groups = chosen.block_rows, -(-k // chosen.group_size)
         self._block_rows, self._n_blocks = rows, -(-n // rows)
-        is_ordered = by_panel and keeps_bounds
-        order = order_by_nearness(centers, frame, group_size) if is_ordered else np.arange(k)
-        self._book = blank_codebook(order, d, group_size)
+        order = order_by_nearness(centers, frame, chosen.group_size if keeps_bounds else k)
+        self._book = blank_codebook(order, d, frame, chosen.group_size)
 
-        def new_bounds(n_blocks: int) -> tuple[Array, Array]:
-            lower = aligned_zeros((n_blocks, -(-k // group_size), rows + LANES))  # a spare row
-            return aligned_zeros((n_blocks, rows)), lower
-
-        kept = new_bounds(self._n_blocks) if keeps_bounds else None
+        bounds = new_bounds(self._n_blocks, rows, n_groups) if keeps_bounds else None
+        points = new_points(self._n_blocks, rows, d, frame) if chosen.keeps_points else None
         self._workspaces = [
             _Workspace(
-                *(kept or new_bounds(1)),
+                *(bounds or new_bounds(1, rows, n_groups)),
+                *(points or new_points(1, rows, d, frame)),
                 aligned_zeros((rows,)),
-                aligned_zeros((1, round_up(d, LANES))),
                 new_shortlist(rows),
-                new_panel_scratch(d, rows) if by_panel else new_all_scratch(d, k, group_size),
+                new_panel_scratch(rows) if chosen.by_panel else new_all_scratch(self._book),
             )
             for _ in range(threads)
         ]
+        self._keeps_points = chosen.keeps_points
 
     def label(self, centers: Array, labels: Array, previous: Array) -> None:
         """Update `labels`, and leave in `previous` what they were. Both come from `new_labels`."""
         drift = self._move_to(centers)
         if not self._has_bounds and previous is not labels:
             previous[:] = labels
-        shared = (self._X, self._frame, self._book, drift, self._has_bounds, labels, previous)
+        known = self._has_bounds, self._has_bounds and self._keeps_points
+        shared = self._X, self._frame, self._book, drift, *known, labels, previous
         jobs = [partial(_label_blocks, *shared, workspace) for workspace in self._workspaces]
         share(self._n_blocks, self._work, jobs)
         self._has_bounds = self._keeps_bounds
@@ -82,7 +83,7 @@ class Labeller:
 
     def _move_to(self, centers: Array) -> Drift:
         book, drifts = self._book, np.empty(len(centers), np.float32)
-        work = 4 * tuning.reading_work(*centers.shape)
+        work = 4 * reading_work(*centers.shape)
         job = partial(write_panels, centers, self._frame, book, drifts)
         share(len(book.panels), work, [job] * threads_for(work))
         group_starts = np.arange(0, len(centers), book.group_size)
@@ -101,24 +102,40 @@ def _label_blocks(
     book: Codebook,
     drift: Drift,
     has_bounds: bool,
+    has_points: bool,
     labels: Array,
     previous: Array,
     space: _Workspace,
     tasks: Tasks,
 ) -> None:
-    found, size = space.found, space.upper.shape[1]
+    found, size = space.found, len(space.lowest)
     for task in claim(tasks):
-        first, own = task * size, task % len(space.upper)
+        first = task * size
         count = min(size, len(X) - first)
-        upper, lower = space.upper[own], space.lower[own]
-        block = Block(X[first:], labels[first:], upper, lower, space.lowest, count, has_bounds)
+        bounds, points = task % len(space.upper), task % len(space.points)
+        block = Block(
+            X[first:],
+            labels[first:],
+            count,
+            has_bounds,
+            space.upper[bounds],
+            space.lower[bounds],
+            space.lowest,
+            space.points[points],
+            space.norms[points],
+        )
         if has_bounds:
             count = loosen(block, drift, previous[first:], found.rows)
         else:
             for row in range(count):
                 found.rows[row] = row
+        for place in range(0 if has_points else count):
+            for column in range(0, X.shape[1], 2 * LANES):
+                prefetch(block.X, found.rows[place + PREFETCH_ROWS], column)
+            row = found.rows[place]
+            block.norms[row] = pack(block.X, row, frame, block.points, row)
         count = _search(block, frame, book, found, count, space.scratch)
-        decide(block, frame, book, found, count, space.point)
+        decide(block, frame, book, found, count)
 
 
 def _search(*arguments: object) -> int:
@@ -126,7 +143,9 @@ def _search(*arguments: object) -> int:
     raise NotImplementedError
 
 
-@overload(_search, jit_options={"_nrt": False, "no_cpython_wrapper": True}, strict=False)  # type: ignore[untyped-decorator]
 def _choose_search(*kinds: Any) -> Callable[..., int]:
-    search = search_panels if kinds[-1].instance_class is PanelScratch else search_all
+    search: Any = search_panels if kinds[-1].instance_class is PanelScratch else search_all
     return search.py_func
+
+
+overload(_search, jit_options=ROUTINE_OPTIONS, strict=False)(_choose_search)

@@ -15,6 +15,7 @@ from ..._namespace import Array
 from ..protocol import Tally
 from . import tuning
 from .jit import inline, kernel
+from .plan import reading_work
 from .pool import Tasks, claim, share, threads_for
 from .simd.arithmetic import (
     Vector,
@@ -93,15 +94,15 @@ class Moments:
         (n, d), (shards, k) = self._X.shape, self._sums.pairs.shape[:2]
         moved = 0
         for rows in chunks(n, tuning.ROUND_VALUES // d):
-            work = tuning.reading_work(rows.stop - rows.start, d)
+            work = reading_work(rows.stop - rows.start, d)
             threads = threads_for(work // 8 if len(previous) else work)
             # Where shards are too few for the threads, each is divided by cluster as well.
             parts = min(k, -(-(2 * threads - 1) // shards))
             owners = np.where(is_wanted, np.arange(k) * parts // k, _NOBODY)
             counts = np.zeros((shards, parts), np.int64)
             shared = (self._X, self._weights, labels, previous, rows.start, rows.stop, self._sums)
-            batches = np.zeros((threads, _BATCH_ROWS + 2 * LANES), np.uint32)
-            jobs = [partial(_transfer_rows, *shared, owners, counts, batch) for batch in batches]
+            batches = np.zeros((threads, 2, 2 * _BATCH_ROWS + 2 * LANES), np.uint32)
+            jobs = [partial(_transfer_rows, *shared, owners, counts, *batch) for batch in batches]
             share(counts.size, work, jobs)
             moved += int(counts[:, 0].sum())
         return moved
@@ -118,32 +119,40 @@ def _transfer_rows(
     sums: _Sums,
     owners: Array,
     counts: Array,
-    batch: Array,
+    moved: Array,
+    events: Array,
     tasks: Tasks,
 ) -> None:
     """A task takes one shard of the rows, and those clusters whose owner is its part."""
     shards, parts = counts.shape
-    is_afresh = len(previous) == 0
     for task in claim(tasks):
         shard, part = task // parts, task % parts
         end = start + (stop - start) * (shard + 1) // shards
         for first in range(start + (stop - start) * shard // shards, end, _BATCH_ROWS):
-            count = 0
+            n_moved = 0
             for row in range(first, min(first + _BATCH_ROWS, end), LANES):
                 has_moved = lane_numbers(LANES) < min(end - row, LANES)
-                if not is_afresh:
+                if len(previous):
                     has_moved = has_moved & (load(LANES, labels, row) != load(LANES, previous, row))
-                count = append_lanes(batch, count, has_moved, row - first)
-            counts[shard, part] += count
+                n_moved = append_lanes(moved, n_moved, has_moved, row - first)
+            counts[shard, part] += n_moved
 
-            for place in range(count):
-                row, upcoming = first + batch[place], first + batch[place + PREFETCH_ROWS]
-                prefetch(X, upcoming, 0)
+            # An event is twice the row, plus 1 if it leaves. Listing them spares the loop below
+            # a branch that is hard to predict, and tells it what to prefetch.
+            n_events = np.uint32(0)
+            for offset in moved[:n_moved]:
+                for leaves in range(2 if len(previous) else 1):
+                    cluster = (previous if leaves else labels)[first + offset]
+                    events[n_events] = 2 * offset + leaves
+                    n_events = np.uint32(n_events + (owners[cluster] == part))
+            for place in range(n_events):
+                for column in range(0, X.shape[1], 2 * LANES):
+                    prefetch(X, first + events[place + PREFETCH_ROWS] // 2, column)
+                row, leaves = first + events[place] // 2, events[place] % 2
+                cluster = (previous if leaves else labels)[row]
                 weight = weights[row] if len(weights) else 1.0
-                for leaves in range(1 if is_afresh else 2):
-                    cluster = previous[row] if leaves else labels[row]
-                    if owners[cluster] == part and weight > 0:
-                        _add_row(X, row, weight, -1.0 if leaves else 1.0, sums, shard, cluster)
+                if weight > 0:
+                    _add_row(X, row, weight, 1.0 - 2 * leaves, sums, shard, cluster)
 
 
 @inline

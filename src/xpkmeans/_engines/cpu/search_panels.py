@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._namespace import Array
-from .bounds import Block, root_above, root_below
+from .block import Block
 from .codebook import Codebook
-from .filter import INFINITY, ZERO, Frame, floor, pack, slack
+from .filter import INFINITY, ZERO, Frame, distance_above, distance_below, floor
 from .jit import inline, routine
-from .shortlist import Shortlist, pad
+from .shortlist import Shortlist
 from .simd.arithmetic import (
     Vector,
     fill,
@@ -20,30 +20,20 @@ from .simd.arithmetic import (
     minimum,
     multiply_add,
     to_bits,
+    to_float32,
     total,
     where,
 )
-from .simd.memory import (
-    LANES,
-    aligned_zeros,
-    append_lanes,
-    gather,
-    load,
-    prefetch,
-    round_up,
-    scatter,
-    store,
-)
-from .simd.tile import dot_tile
+from .simd.memory import LANES, aligned_zeros, append_lanes, gather, load, prefetch, scatter, store
+from .simd.words import add_products, dot_tile
 from .tuning import PANEL, PREFETCH_ROWS, TILE_ROWS
 
-_SETTLED = np.float32(-1)
+_SETTLED = np.float32(-np.inf)
 
 
 class PanelScratch(NamedTuple):
     """By row of the block. One more row, the spare, pads lists and takes unwanted writes."""
 
-    points: Array
     scores: Array
     """Those of the best panel so far."""
     panel: Array
@@ -52,22 +42,18 @@ class PanelScratch(NamedTuple):
     lows: Array
     """Their lowest scores in that group."""
     reach: Array
-    """The upper bound; below every lower bound if the row needs no search."""
-    norms: Array
+    """The upper bound, if the row needs a search."""
     best: Array
     second: Array
     """The lowest score outside the best panel."""
+    spare: np.uint32
 
 
-def new_panel_scratch(d: int, block_rows: int) -> PanelScratch:
+def new_panel_scratch(block_rows: int) -> PanelScratch:
     length = block_rows + PANEL
-    # An odd number of vectors a row spreads the rows over the cache's sets.
-    points = aligned_zeros((block_rows + 1, round_up(d, LANES) | LANES))
-    return PanelScratch(
-        points,
-        aligned_zeros((length, PANEL)),
-        *aligned_zeros((2, length), np.uint32),
-        *aligned_zeros((5, length)),
+    indexes, floats = aligned_zeros((2, length), np.uint32), aligned_zeros((4, length))
+    return PanelScratch._make(
+        (aligned_zeros((length, PANEL)), *indexes, *floats, np.uint32(block_rows))
     )
 
 
@@ -76,29 +62,34 @@ def search_panels(
     block: Block, frame: Frame, book: Codebook, found: Shortlist, count: int, scratch: PanelScratch
 ) -> int:
     """Drop from `found` the rows that prove settled, fill in the rest, and return their number."""
-    count = _pack_unsettled(block, frame, book, found.rows, count, scratch)
-    spare = np.uint32(len(scratch.points) - 1)
+    for row in range(0, block.n_rows, LANES):
+        is_open = (lane_numbers(LANES) < block.n_rows - row) & (not block.has_bounds)
+        store(where(is_open, fill(LANES, INFINITY), _SETTLED), scratch.reach, row)
+        store(fill(LANES, INFINITY), scratch.best, row)
+        store(fill(LANES, INFINITY), scratch.second, row)
+    if block.has_bounds:
+        count = _tighten(block, frame, book, found, count, scratch.reach)
+
     panel = 0
     for group in range(len(block.lower) if count else 0):
         n_listed = 0
         for row in range(0, block.n_rows, LANES):
             fails = load(LANES, block.lower, group, row) <= load(LANES, scratch.reach, row)
             n_listed = append_lanes(scratch.listed, n_listed, fails, row)
-        store(fill(LANES, spare), scratch.listed, n_listed)
+        store(fill(LANES, scratch.spare), scratch.listed, n_listed)
         for place in range(0, n_listed, LANES):
             store(fill(LANES, INFINITY), scratch.lows, place)
 
         while panel < len(book.panels) and book.group_at[panel * PANEL] == group:
-            _meet_panel(book, panel, n_listed, spare, scratch)
+            _meet_panel(block.points, book, panel, n_listed, scratch)
             panel += 1
 
         for place in range(0, n_listed, LANES):
             rows = load(LANES, scratch.listed, place)
-            lows = load(LANES, scratch.lows, place) + floor(gather(scratch.norms, rows), frame)
-            scatter(root_below(lows), block.lower, fill(LANES, group), rows)
+            lows = load(LANES, scratch.lows, place) + floor(gather(block.norms, rows), frame)
+            scatter(distance_below(lows, frame), block.lower[group], rows)
 
-    pad(found.rows, count)
-    for place in range(count + LANES if count else 0):
+    for place in range(count):
         row = found.rows[place]
         scores = load(PANEL, scratch.scores, row, 0)
         lane = lowest_bit(to_bits(scores == scratch.best[row]))
@@ -106,57 +97,57 @@ def search_panels(
         found.slots[place] = scratch.panel[row] * PANEL + lane
         found.best[place] = scratch.best[row]
         found.second[place] = minimum(runner_up, scratch.second[row])
-        found.norms[place] = scratch.norms[row]
     return count
 
 
 @inline
-def _pack_unsettled(
-    block: Block, frame: Frame, book: Codebook, rows: Array, count: int, scratch: PanelScratch
+def _tighten(
+    block: Block, frame: Frame, book: Codebook, found: Shortlist, count: int, reach: Array
 ) -> int:
-    """Pack the rows, tighten their upper bounds, and keep those whose bounds still fail."""
-    d = block.X.shape[1]
-    for row in range(0, block.n_rows, LANES):
-        store(fill(LANES, _SETTLED), scratch.reach, row)
-    n_kept = 0
+    """Measure each row against its own centre, and keep those whose bounds still fail."""
     for place in range(count):
-        row = rows[place]
-        for column in range(0, d, 2 * LANES):
-            prefetch(block.X, rows[place + PREFETCH_ROWS], column)
-        norm = pack(block.X, row, frame, scratch.points, row)
-        if block.has_bounds:
-            slot = book.slot_of[block.labels[row]]
-            product = _dot(scratch.points, row, book.points, slot)
-            score = multiply_add(product, -2, book.floors[slot]) + floor(norm, frame)
-            block.upper[row] = root_above(score + slack(norm, frame) + book.slacks[slot])
-            if block.lowest[row] > block.upper[row]:
-                continue
-            block.lower[book.group_at[slot], row] = 0  # the row's own centre must compete
-        scratch.reach[row] = block.upper[row] if block.has_bounds else INFINITY
-        scratch.norms[row] = norm
-        scratch.best[row] = scratch.second[row] = INFINITY
-        rows[n_kept] = row
-        n_kept += 1
-    return n_kept
+        row = found.rows[place]
+        for column in range(0, block.points.shape[1], 2 * LANES):
+            prefetch(block.points, found.rows[place + PREFETCH_ROWS], column)
+        slot = found.slots[place] = book.slot_of[np.uint32(block.labels[row])]
+        product = _dot(block.points, row, book.points, slot)
+        found.best[place] = multiply_add(product, -2, book.floors[slot])
+    for place in range(0, count, LANES):
+        norms = gather(block.norms, load(LANES, found.rows, place))
+        scores = load(LANES, found.best, place) + floor(norms, frame)
+        store(distance_above(scores, norms, frame), found.best, place)
+
+    n_kept = np.uint32(0)
+    for place in range(count):
+        row, group, upper = found.rows[place], book.group_at[found.slots[place]], found.best[place]
+        is_open = block.lowest[row] <= upper
+        block.upper[row] = upper
+        reach[row] = where(is_open, upper, _SETTLED)
+        # The row's own centre must compete, but no lower bound speaks for it.
+        block.lower[group, row] = where(is_open, ZERO, block.lower[group, row])
+        found.rows[n_kept] = row
+        n_kept = np.uint32(n_kept + is_open)
+    return int(n_kept)
 
 
 @inline
 def _dot(points: Array, row: int, centers: Array, slot: int) -> Vector:
-    sums = fill(LANES, ZERO)
+    """Centres are padded with zeros, which cancel what is read past the end of the row."""
+    sums = load(LANES, centers, 0, 0) * 0
     for column in range(0, centers.shape[1], LANES):
-        values = load(LANES, points, row, column)
-        sums = multiply_add(values, load(LANES, centers, slot, column), sums)
-    return total(sums)
+        words = load(LANES, points, row, column)
+        sums = add_products(words, load(LANES, centers, slot, column), sums)
+    return total(to_float32(sums))
 
 
 @inline
 def _meet_panel(
-    book: Codebook, panel: int, n_listed: int, spare: np.uint32, scratch: PanelScratch
+    points: Array, book: Codebook, panel: int, n_listed: int, scratch: PanelScratch
 ) -> None:
     columns = book.panels[panel]
     first = 0
     while first < n_listed:
-        for products in dot_tile(TILE_ROWS, PANEL, columns, scratch.points, scratch.listed, first):
+        for products in dot_tile(TILE_ROWS, PANEL, columns, points, scratch.listed, first):
             place = np.uint32(first)
             row = scratch.listed[place]
             scores = multiply_add(products, -2, load(PANEL, book.floors, panel * PANEL))
@@ -164,7 +155,7 @@ def _meet_panel(
             scratch.lows[place] = minimum(low, scratch.lows[place])
             scratch.second[row] = minimum(maximum(low, best), scratch.second[row])
             scratch.best[row] = minimum(best, low)
-            keeper = where(low < best, row, spare)  # a branch here would be hard to predict
+            keeper = where(low < best, row, scratch.spare)  # a branch would be hard to predict
             store(scores, scratch.scores, keeper, 0)
             scratch.panel[keeper] = panel
             first += 1

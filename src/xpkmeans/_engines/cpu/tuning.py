@@ -1,8 +1,5 @@
 """Sizes and thresholds, with their reasons. None of them can change a label."""
 
-from typing import NamedTuple
-
-from .simd.memory import LANES, round_up
 from .simd.target import IS_ARM, VECTOR_BITS
 
 PANEL = 16 if IS_ARM else VECTOR_BITS // 16
@@ -40,40 +37,13 @@ ROUND_VALUES = 1 << 28
 SPLIT_ROUNDS = 3
 """Rounds of 2-means in each bisection of the centres. More do not make tighter panels."""
 
-_BLOCK_ROWS = 1024
-_BLOCK_VALUES = 1 << 19
-_ALL_BLOCKS_VALUES = 1 << 24
-_SPARE_BOUND_BYTES = 1 << 27
+MAX_BLUR = 1 / 256
+"""Rounding to integers may change distances by this share of a typical row's distance from the
+origin. With more, so many rows need an exact check that float32 is faster."""
 
-
-class Plan(NamedTuple):
-    """How to label the rows of one shape."""
-
-    by_panel: bool
-    """Whether to search only the panels that a row's bounds leave, or else all centres."""
-    group_size: int
-    """Centres under one lower bound: 1, or a multiple of PANEL."""
-    block_rows: int
-    """Rows in a task."""
-
-
-def reading_work(n: int, d: int) -> int:
-    return n * (ROW_WORK + READ_WORK * d)
-
-
-def plan(n: int, d: int, itemsize: int, k: int, threads: int, keeps_bounds: bool) -> Plan:
-    n_panels = -(-k // PANEL)
-    by_panel = (k > 64 and k * d > 2048) if keeps_bounds else (d > 48 and k > 64)
-    if by_panel:
-        # Bounds may take as much memory as X, and a little more.
-        affordable = (d * itemsize + _SPARE_BOUND_BYTES // n) // 4 if keeps_bounds else n_panels
-        group_size = PANEL * -(-n_panels // max(affordable, 1))
-    else:
-        # A bound for each centre pays when it is small beside the row that it saves reading.
-        group_size = 1 if keeps_bounds and 16 * k <= d * itemsize else PANEL * n_panels
-
-    # Long blocks fill the tiles. But a block should stay in cache, end soon enough for Ctrl-C,
-    # and leave every thread a few.
-    values = min(_BLOCK_VALUES, _ALL_BLOCKS_VALUES // threads)
-    rows = min(_BLOCK_ROWS, values // (d + n_panels), WORK_PER_PAUSE // (k * d), n // (4 * threads))
-    return Plan(by_panel, group_size, round_up(max(rows, 1), max(PANEL, TILE_ROWS * LANES)))
+BLOCK_ROWS = 4096
+PANEL_BLOCK_ROWS = 1024
+BLOCK_WORDS = 1 << 18
+ALL_BLOCKS_WORDS = 1 << 24
+SPARE_BYTES = 1 << 27
+SPARE_ROW_BYTES = 16

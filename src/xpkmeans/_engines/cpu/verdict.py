@@ -2,61 +2,54 @@
 
 import numpy as np
 
-from ..._namespace import Array
-from .bounds import Block, bracket, root_above, root_below
+from .block import Block
 from .codebook import Codebook
 from .exact import exact_cost
-from .filter import INFINITY, Frame, floor, pack, slack
-from .jit import routine
+from .filter import INFINITY, Frame, bracket, distance_above, distance_below, floor
+from .jit import inline, routine
 from .shortlist import Shortlist
-from .simd.arithmetic import (
-    lane_numbers,
-    least,
-    lowest_bit,
-    minimum,
-    multiply_add,
-    to_bits,
-    where,
-)
-from .simd.memory import LANES, gather, load, scatter
-from .simd.tile import dot_tile
+from .simd.arithmetic import lane_numbers, least, lowest_bit, minimum, multiply_add, to_bits, where
+from .simd.memory import LANES, append_lanes, gather, load, store
+from .simd.words import dot_tile
 from .tuning import PANEL
 
 
 @routine
-def decide(
-    block: Block, frame: Frame, book: Codebook, found: Shortlist, count: int, point: Array
-) -> None:
+def decide(block: Block, frame: Frame, book: Codebook, found: Shortlist, count: int) -> None:
     """Give each row the centre of lowest score, unless another may be as near."""
+    uppers, rivals, close, n_close = found.best, found.second, found.close, 0
     for first in range(0, count, LANES):
-        rows, slots = load(LANES, found.rows, first), load(LANES, found.slots, first)
-        norms = load(LANES, found.norms, first)
-        floors, slacks = floor(norms, frame), slack(norms, frame) + gather(book.slacks, slots)
-        upper = root_above(load(LANES, found.best, first) + floors + slacks)
-        rival = root_below(load(LANES, found.second, first) + floors)
-        scatter(gather(book.label_at, slots), block.labels, rows)
-        scatter(upper, block.upper, rows)
-        others = where(book.group_size == 1, INFINITY, rival)
-        scatter(others, block.lower, gather(book.group_at, slots), rows)
+        norms = gather(block.norms, load(LANES, found.rows, first))
+        upper = distance_above(load(LANES, found.best, first) + floor(norms, frame), norms, frame)
+        rival = distance_below(load(LANES, found.second, first) + floor(norms, frame), frame)
+        store(upper, uppers, first)
+        store(rival, rivals, first)
+        is_close = (rival <= upper) & (lane_numbers(LANES) < count - first)
+        n_close = append_lanes(close, n_close, is_close, first)
 
-        close = to_bits((rival <= upper) & (lane_numbers(LANES) < count - first))
-        while close:
-            _recheck(block, frame, book, found.rows[first + lowest_bit(close)], point)
-            close &= close - 1
+    for place in range(count):
+        row, slot = found.rows[place], found.slots[place]
+        block.labels[row] = book.label_at[slot]
+        block.upper[row] = uppers[place]
+        block.lower[book.group_at[slot], row] = rivals[place]
+
+    for place in close[:n_close]:
+        _recheck(block, frame, book, found, place)
 
 
-@routine
-def _recheck(block: Block, frame: Frame, book: Codebook, row: int, point: Array) -> None:
-    """Let exact costs choose among all the centres whose scores lie within a row's upper bound."""
-    row_floor = floor(pack(block.X, row, frame, point, 0), frame)
-    reach, is_grouped = block.upper[row], book.group_size > 1
+@inline
+def _recheck(block: Block, frame: Frame, book: Codebook, found: Shortlist, place: int) -> None:
+    """Let exact costs choose among all the centres that may lie within a row's upper bound."""
+    row = found.rows[place]
+    reach, row_floor = block.upper[row], floor(block.norms[row], frame)
     nearest, best, second, lowest_ruled_out = block.labels[row], np.inf, np.inf, INFINITY
     for panel in range(len(book.panels)):
         first = panel * PANEL
-        if is_grouped and block.lower[book.group_at[first], row] > reach:
+        if block.lower[book.group_at[first], row] > reach:
             continue
-        (products,) = dot_tile(1, PANEL, book.panels[panel], point, book.slots, 0)
-        lower = root_below(multiply_add(products, -2, load(PANEL, book.floors, first)) + row_floor)
+        (products,) = dot_tile(1, PANEL, book.panels[panel], block.points, found.rows, place)
+        scores = multiply_add(products, -2, load(PANEL, book.floors, first)) + row_floor
+        lower = distance_below(scores, frame)
         lowest_ruled_out = minimum(least(where(lower <= reach, INFINITY, lower)), lowest_ruled_out)
         candidates = to_bits((lower <= reach) & (lane_numbers(PANEL) < len(book.centers) - first))
         while candidates:
@@ -68,9 +61,9 @@ def _recheck(block: Block, frame: Frame, book: Codebook, row: int, point: Array)
             candidates &= candidates - 1
 
     # Exact bounds let later passes skip rows that the filter could never settle.
-    rival = minimum(bracket(second * frame.scale * frame.scale)[0], lowest_ruled_out)
+    rival = minimum(bracket(second, frame)[0], lowest_ruled_out)
     for group in range(len(block.lower)):
-        if not is_grouped or block.lower[group, row] <= reach:
+        if block.lower[group, row] <= reach:
             block.lower[group, row] = rival
     block.labels[row] = nearest
-    block.upper[row] = bracket(best * frame.scale * frame.scale)[1]
+    block.upper[row] = bracket(best, frame)[1]

@@ -138,7 +138,12 @@ def _define_operator(function: object, emit: Callable[..., Value], dtype: NumbaT
         kind = _common(*operands)
         return VectorType(dtype or kind.dtype, kind.lanes) if isinstance(kind, VectorType) else None
 
-    patterns = [(VectorType, VectorType), (VectorType, types.Number), (types.Number, VectorType)]
+    patterns = [
+        (VectorType, VectorType),
+        (VectorType, types.Number),
+        (types.Number, VectorType),
+        (VectorType, types.Boolean),
+    ]
     define(function, result, emit, patterns)
 
 

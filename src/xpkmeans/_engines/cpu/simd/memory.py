@@ -62,10 +62,10 @@ def gather(emit: Emitter, array: Operand, indexes: Operand) -> Value:
 
 
 @primitive(nothing)
-def scatter(emit: Emitter, vector: Operand, array: Operand, *indexes: Operand) -> None:
-    """`array[indexes] = vector`, with a vector of indexes for each axis."""
-    for element, *place in zip(*(_lanes(emit, each) for each in (vector, *indexes)), strict=True):
-        emit.builder.store(element.value, emit.address(array, *map(emit.index, place)))
+def scatter(emit: Emitter, vector: Operand, array: Operand, indexes: Operand) -> None:
+    """`array[indexes] = vector`."""
+    for element, index in zip(_lanes(emit, vector), _lanes(emit, indexes), strict=True):
+        emit.builder.store(element.value, emit.address(array, emit.index(index)))
 
 
 @primitive(lambda *operands: types.intp)
@@ -89,10 +89,21 @@ def append_lanes(
 
 
 @primitive(nothing)
-def transpose(emit: Emitter, square: Operand, target: Operand, top: Operand, left: Operand) -> None:
-    """Write the transpose of the 8 x 8 array `square` to `target`, from `[top, left]` on."""
+def transpose(
+    emit: Emitter,
+    points: Operand,
+    picks: Operand,
+    first: Operand,
+    column: Operand,
+    target: Operand,
+    lane: Operand,
+) -> None:
+    """`target[column:, lane:] = points[picks[first:], column:].T`, for 8 x 8 words of 32 bits."""
     index, vector = cgutils.intp_t, ir.VectorType(ir.FloatType(), LANES)
-    rows = [emit.load(emit.address(square, index(i), index(0)), vector) for i in range(LANES)]
+    rows = [
+        emit.load(emit.address(points, pick, emit.index(column)), vector)
+        for pick in emit.picks(picks, first, LANES)
+    ]
     # Interleave single lanes, then pairs, then halves: each shuffle is one AVX instruction.
     for partners, low, high in (
         ((0, 1, 2, 3, 4, 5, 6, 7), (0, 8, 1, 9, 4, 12, 5, 13), (2, 10, 3, 11, 6, 14, 7, 15)),
@@ -102,8 +113,8 @@ def transpose(emit: Emitter, square: Operand, target: Operand, top: Operand, lef
         pairs = zip(partners[::2], partners[1::2], strict=True)
         rows = [emit.shuffle(rows[a], rows[b], picks) for a, b in pairs for picks in (low, high)]
     for offset, row in enumerate(rows[::2] + rows[1::2]):
-        line = emit.builder.add(emit.index(top), index(offset))
-        emit.store(row, emit.address(target, line, emit.index(left)))
+        line = emit.builder.add(emit.index(column), index(offset))
+        emit.store(row, emit.address(target, line, emit.index(lane)))
 
 
 @primitive(nothing)

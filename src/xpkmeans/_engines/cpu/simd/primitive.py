@@ -49,7 +49,7 @@ class Emitter:
     result: NumbaType
 
     def cast(self, operand: Operand, target: NumbaType) -> Value:
-        """`operand` as a `target`. A scalar fills every lane; float vectors change precision."""
+        """`operand` as a `target`. A scalar fills every lane; a vector can become floats."""
         if not isinstance(target, VectorType):
             return self.context.cast(self.builder, operand.value, operand.type, target)
         vector = self.context.get_value_type(target)
@@ -59,6 +59,8 @@ class Emitter:
             return self.shuffle(single, single, [0] * target.lanes)
         if operand.value.type == vector:
             return operand.value
+        if isinstance(operand.type.dtype, types.Integer):
+            return self.builder.sitofp(operand.value, vector)
         widen = target.dtype == types.float64
         return (self.builder.fpext if widen else self.builder.fptrunc)(operand.value, vector)
 
@@ -72,6 +74,12 @@ class Emitter:
         return cgutils.get_item_pointer(
             self.context, self.builder, array.type, self.array(array), indexes
         )
+
+    def picks(self, array: Operand, first: Operand, count: int) -> list[Value]:
+        """`array[first : first + count]`, which is unsigned, as indexes."""
+        start = self.address(array, self.index(first))
+        places = (self.builder.gep(start, [INT32(offset)]) for offset in range(count))
+        return [self.builder.zext(self.builder.load(place), cgutils.intp_t) for place in places]
 
     def load(self, address: Value, vector: Any) -> Value:
         return self.builder.load(self.builder.bitcast(address, vector.as_pointer()), align=1)

@@ -1,0 +1,49 @@
+"""Chooses the filter's coordinates for an engine's rows."""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from ..._data import Data
+from ..._namespace import Array
+from ..origin import median, sample_rows
+from .filter import Frame, float_frame, in_frame, integer_frame, write_norms
+from .plan import reading_work, repays_integers
+from .pool import share, threads_for
+from .simd.memory import aligned_zeros
+from .tuning import SCAN_VALUES
+
+
+class Frames:
+    """Measures the rows once, however many sets of centres follow."""
+
+    def __init__(self, data: Data, X: Array, peak: float) -> None:
+        self._data, self._X = data, X
+        self._floats = float_frame(data, peak)
+        self._radii: tuple[float, float] | None = None
+
+    def suited_to(self, centers: Array, is_repeated: bool) -> Frame:
+        """Integer coordinates where they are faster and fine enough; else floats."""
+        n, d = self._X.shape
+        if not repays_integers(n, d, len(centers), is_repeated):
+            return self._floats
+        self._radii = self._radii or self._measure()
+        typical, greatest = self._radii
+        greatest = max(greatest, float(self._lengths(centers).max()))
+        return integer_frame(self._floats, d, greatest, typical) or self._floats
+
+    def _measure(self) -> tuple[float, float]:
+        """A typical row's distance from the origin, and the greatest."""
+        n, d = self._X.shape
+        rows, work = -(-SCAN_VALUES // d), reading_work(n, d)
+        norms = np.empty(-(-n // rows), np.float32)
+        points = [aligned_zeros((1, len(self._floats.edges))) for _ in range(threads_for(work))]
+        jobs = [partial(write_norms, self._X, self._floats, norms, each, rows) for each in points]
+        share(len(norms), work, jobs)
+        typical = median(self._data, self._lengths(sample_rows(self._data)))
+        return float(typical), math.sqrt(norms.max())
+
+    def _lengths(self, values: Array) -> Array:
+        points = in_frame(values, self._floats)
+        return np.sqrt(np.einsum("ij,ij->i", points, points))

@@ -1,0 +1,59 @@
+"""How to go about rows of a given shape. No choice here can change a label."""
+
+from typing import NamedTuple
+
+from ..._namespace import Array
+from . import tuning
+from .simd.memory import LANES, round_up
+from .simd.target import MULTIPLIES_PAIRS
+from .tuning import PANEL
+
+
+class Plan(NamedTuple):
+    by_panel: bool
+    """Whether to search only the panels that a row's bounds leave, or else all centres."""
+    group_size: int
+    """Centres under one lower bound: a multiple of PANEL."""
+    keeps_points: bool
+    """Whether the rows' coordinates are kept, or else packed again by every pass."""
+    block_rows: int
+
+
+def reading_work(n: int, d: int) -> int:
+    return n * (tuning.ROW_WORK + tuning.READ_WORK * d)
+
+
+def search_work(n: int, d: int, k: int) -> int:
+    return reading_work(n, d) + n * k * (d + tuning.SCORE_WORK)
+
+
+def repays_integers(n: int, d: int, k: int, is_repeated: bool) -> bool:
+    return MULTIPLIES_PAIRS and d >= 4 and (is_repeated or k >= 256) and n >= 256
+
+
+def plan(X: Array, words: int, k: int, threads: int, keeps_bounds: bool) -> Plan:
+    """`words` is the length of a point."""
+    n, n_panels = len(X), -(-k // PANEL)
+    by_panel = (
+        (k > 32 and k * words > 1024 or k > 8 and words > 128)
+        if keeps_bounds
+        else (words > 48 and k > 64)
+    )
+
+    # Bytes a row that may outlive a pass. Points come first, if they leave a fair share.
+    budget = (X.nbytes + tuning.SPARE_BYTES) // n + tuning.SPARE_ROW_BYTES
+    keeps_points = keeps_bounds and 4 * words <= budget * 2 // 3
+    affordable = (budget - 4 * words * keeps_points) // 4 if keeps_bounds else n_panels
+    n_groups = min(n_panels, affordable) if by_panel else 1
+
+    # Long blocks fill the tiles. But a block should stay in cache, end soon enough for Ctrl-C,
+    # and leave every thread a few.
+    block_words = min(tuning.BLOCK_WORDS, tuning.ALL_BLOCKS_WORDS // threads)
+    rows = min(
+        tuning.PANEL_BLOCK_ROWS if by_panel else tuning.BLOCK_ROWS,
+        block_words // (words + n_groups),
+        tuning.WORK_PER_PAUSE // (k * words),
+        n // (4 * threads),
+    )
+    rows = round_up(max(rows, 1), max(PANEL, 2 * LANES))
+    return Plan(by_panel, PANEL * -(-n_panels // n_groups), keeps_points, rows)

@@ -1,0 +1,85 @@
+"""Products of points that are stored as 32-bit words.
+
+In a float32 array a word is one coordinate. In an int32 array it is two, as 16-bit integers: one
+x86 instruction multiplies both pairs and adds them, which nearly doubles the rate of a product.
+"""
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from .primitive import INT32, Emitter, NumbaType, Operand, Value, VectorType, primitive
+
+
+@primitive(lambda values, *operands: values)
+def encode(
+    emit: Emitter, values: Operand, gain: Operand, points: Operand, row: Operand, column: Operand
+) -> Value:
+    """Store the coordinates of `points[row]` from `column` on, and return them as stored.
+
+    Integers take the nearest to `values * gain`, which must be in range. Floats take `values`.
+    """
+    builder, place = emit.builder, emit.index(column)
+    stored = exact = values.value
+    if points.type.dtype == types.int32:
+        exact = emit.call("rint", builder.fmul(exact, emit.cast(gain, emit.result)))
+        stored = builder.fptosi(exact, ir.VectorType(ir.IntType(16), emit.result.lanes))
+        place = builder.lshr(place, place.type(1))
+    emit.store(stored, emit.address(points, emit.index(row), place))
+    return exact
+
+
+def _add_products(emit: Emitter, first: Value, second: Value, sums: Value) -> Value:
+    if sums.type.element != INT32:
+        return emit.call("fmuladd", first, second, sums)
+    builder, count = emit.builder, 2 * sums.type.count
+    shorts, longs = ir.VectorType(ir.IntType(16), count), ir.VectorType(INT32, count)
+    products = builder.mul(
+        *(builder.sext(builder.bitcast(v, shorts), longs) for v in (first, second))
+    )
+    halves = (emit.shuffle(products, products, range(half, count, 2)) for half in (0, 1))
+    return builder.add(sums, builder.add(*halves))
+
+
+@primitive(lambda first, second, sums: sums)
+def add_products(emit: Emitter, first: Operand, second: Operand, sums: Operand) -> Value:
+    """`sums` plus the products of two vectors of words, lane by lane."""
+    return _add_products(emit, first.value, second.value, sums.value)
+
+
+def _tile(height: NumbaType, width: NumbaType, *operands: NumbaType) -> NumbaType:
+    return types.UniTuple(VectorType(types.float32, width.literal_value), height.literal_value)
+
+
+@primitive(_tile)
+def dot_tile(
+    emit: Emitter,
+    height: Operand,
+    width: Operand,
+    columns: Operand,
+    points: Operand,
+    picks: Operand,
+    first: Operand,
+) -> Value:
+    """`points[picks[first : first + height]] @ columns`, as a float32 vector for each point.
+
+    This is where the engine spends most of its time. Each line of `columns`, which is `width` wide,
+    is loaded once and meets one word of every point, while all the sums stay in registers.
+    """
+    builder, index = emit.builder, cgutils.intp_t
+    words = VectorType(columns.type.dtype, emit.result.dtype.lanes)
+    vector = emit.context.get_value_type(words)
+    starts = [
+        emit.address(points, pick, index(0)) for pick in emit.picks(picks, first, emit.result.count)
+    ]
+    sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in starts]
+    lines = emit.array(columns)
+    with cgutils.for_range(builder, builder.extract_value(lines.shape, 0)) as loop:
+        line = builder.gep(lines.data, [builder.mul(loop.index, index(words.lanes))])
+        line = emit.load(line, vector)
+        for start, partial in zip(starts, sums, strict=True):
+            word = Operand(words.dtype, builder.load(builder.gep(start, [loop.index])))
+            grown = _add_products(emit, emit.cast(word, words), line, builder.load(partial))
+            builder.store(grown, partial)
+    floats = [emit.cast(Operand(words, builder.load(each)), emit.result.dtype) for each in sums]
+    return emit.context.make_tuple(builder, emit.result, floats)
