@@ -28,6 +28,13 @@ def test_a_warning_points_at_the_callers_line():
     assert warnings[0].filename == __file__
 
 
+def test_a_warning_points_at_a_caller_whose_path_starts_like_the_packages():
+    neighbour = xpkmeans.__path__[0] + "_demo.py"
+    with pytest.warns(RuntimeWarning, match="distinct rows") as warnings:
+        exec(compile("xpkmeans.kmeans(column(1, 1), 2)", neighbour, "exec"))
+    assert warnings[0].filename == neighbour
+
+
 def test_the_demo():
     *iterations, summary, device = fresh.python("-m", "xpkmeans").stdout.splitlines()
     distortion = [float(re.fullmatch(r"iteration +\d+: distortion (.+)", s)[1]) for s in iterations]

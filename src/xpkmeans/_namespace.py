@@ -37,7 +37,7 @@ def widest_float(array: Array) -> DType:
 
 def on_device_of(array: Array) -> AbstractContextManager[object]:
     """CuPy computes on the current device. Other libraries follow their operands."""
-    return array.device if compat.is_cupy_array(array) else nullcontext()  # type: ignore[no-any-return]
+    return array.device if compat.is_cupy_array(array) else nullcontext()
 
 
 def to_host(array: Array) -> Array:

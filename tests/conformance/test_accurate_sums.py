@@ -54,6 +54,16 @@ def test_an_extreme_row_leaves_no_trace_in_a_cluster_it_has_left(backend, rng, d
     oracle.assert_means(X, result.labels, result.centers)
 
 
+@pytest.mark.only("cpu", "cuda")
+def test_more_values_than_int32_can_index(backend):
+    X = np.zeros((2**19 + 10, 2**12), "uint8")  # pages that are never written take no memory
+    X[-4:], X[-2:] = 200, 202
+    result = backend.kmeans(X, 2, init=X[[0, -1]], max_iter=1)
+    assert result.labels[-5:].tolist() == [0, 1, 1, 1, 1]
+    assert_array_equal(result.centers, np.repeat(column(0, 201), 2**12, axis=1))
+    assert result.inertia == 4 * 2**12
+
+
 def test_distortion_does_not_cancel_under_a_large_offset(backend):
     X = blobs() + 1e9
     result = backend.kmeans(X, 4, init=X[:4], tol=0)

@@ -56,6 +56,20 @@ def test_rows_that_differ_in_their_last_bit(backend, on_empty, dtype):
 
 
 @either_repair
+def test_rows_one_last_bit_to_either_side_of_their_centre(backend, on_empty):
+    X = 1e4 + np.spacing(1e4) * column(-1, 0, 0, 1)
+    result = backend.kmeans(X, 3, init=column(1e4, 1e4, 1e4), max_iter=1, on_empty=on_empty)
+    oracle.assert_sound(X, result)
+
+
+@either_repair
+def test_an_extreme_row_does_not_make_other_rows_look_alike(backend, on_empty):
+    X = column(-1, 0, 0, 1, 1e30)
+    result = backend.kmeans(X, 4, init=np.zeros((4, 1)), max_iter=1, on_empty=on_empty)
+    oracle.assert_sound(X, result)
+
+
+@either_repair
 @pytest.mark.parametrize("init", ["auto", "k-means++", "random", "nearest-mean"])
 def test_fewer_distinct_rows_than_clusters(backend, rng, on_empty, init):
     X = np.tile(rng.random((3, 2)), (50, 1))
@@ -67,6 +81,13 @@ def test_fewer_distinct_rows_than_clusters(backend, rng, on_empty, init):
     assert np.isfinite(result.centers).all()
     assert sorted(result.counts) == [0, 0, 50, 50, 50]
     oracle.assert_nearest(X, result.centers, result.labels)
+
+
+def test_a_cluster_that_stays_empty_has_a_finite_centre_whatever_its_start(backend):
+    with pytest.warns(RuntimeWarning, match="only 1 distinct"):
+        result = backend.kmeans(column(1, 1, 1, dtype="float32"), 2, init=column(1, 1e300))
+    assert np.isfinite(result.centers).all()
+    assert result.inertia == 0
 
 
 def test_rows_of_no_weight_are_not_counted_as_distinct(backend):
@@ -89,6 +110,11 @@ def test_farthest_takes_distinct_rows(backend):
 def test_farthest_tells_apart_rows_that_are_equally_far(backend):
     X = column(-1, 1, 9, -9, 9)
     assert first_centers(backend, X, column(0, 1000, 2000)) == [0, 9, -9]
+
+
+def test_farthest_tells_them_apart_beside_an_extreme_row(backend):
+    X = column(-1, 1, 9, -9, 1e30)
+    assert first_centers(backend, X, column(0, 1e40, 2e40, 3e40)) == [0, 1e30, 9, -9]
 
 
 def test_farthest_passes_over_rows_of_no_weight(backend):

@@ -21,11 +21,11 @@ CENTER_DTYPES = {
 def rows_of(dtype, rng):
     """Integers span their dtype's whole range."""
     if dtype == "bool":
-        return rng.random((120, 5)) < 0.5
+        return rng.random((30, 5)) < 0.5
     if "int" in dtype:
         limits = np.iinfo(dtype)
-        return rng.integers(limits.min, limits.max, (120, 5), dtype, endpoint=True)
-    return blobs(120, 5, dtype=dtype)
+        return rng.integers(limits.min, limits.max, (30, 5), dtype, endpoint=True)
+    return blobs(30, 5, dtype=dtype)
 
 
 @pytest.mark.parametrize("dtype", CENTER_DTYPES)

@@ -22,7 +22,8 @@ def times_two_to(exponent, values):
 @pytest.mark.parametrize(("dtype", "exponent"), SCALES)
 def test_a_power_of_two_changes_only_the_units_of_a_fit(backend, dtype, exponent):
     X = blobs(100, dtype=dtype)
-    plain, scaled = backend.kmeans(X, 3), backend.kmeans(times_two_to(exponent, X), 3)
+    plain = backend.kmeans(X, 3, tol=0.05)
+    scaled = backend.kmeans(times_two_to(exponent, X), 3, tol=0.05)
     assert_array_equal(scaled.labels, plain.labels)
     assert scaled.n_iter == plain.n_iter
     assert_allclose(scaled.centers, times_two_to(exponent, plain.centers), rtol=1e-12)

@@ -76,6 +76,7 @@ def prepare(
         data = replace(data, weights=weights)
     engine = make_engine(data)
 
+    # X as it came: wide integers have become float64 since, but their squares are safe.
     are_rows_safe = scaling.is_safe_dtype(data, X)
     is_all_safe = are_rows_safe and (centers is None or scaling.is_safe_dtype(data, centers))
     centers = None if centers is None else beside(data, centers)
@@ -121,12 +122,14 @@ def _magnitudes(
     data, xp = engine.data, engine.data.xp
     peak = farthest = decisive = engine.peak()
     if centers is not None:
-        peaks = xp.max(xp.abs(centers), axis=1)
-        farthest = xp.max(peaks)
+        sizes = xp.abs(centers)
+        farthest = xp.max(sizes)
         # A fit leaves its starts behind, and a centre far beyond the nearest wins no label.
         if centers_name != "init":
-            decisive = xp.maximum(peak, xp.min(peaks))
-    if check_finite or xp is np:
+            decisive = xp.maximum(peak, xp.min(xp.max(sizes, axis=1)))
+    if xp is np:
+        peak, farthest, decisive = float(peak), float(farthest), float(decisive)
+    elif check_finite:
         peak, farthest, decisive = to_host(xp.stack((peak, farthest, decisive))).tolist()
     if check_finite and not math.isfinite(peak):
         raise not_finite("X", data.X)
