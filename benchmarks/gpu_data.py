@@ -45,8 +45,8 @@ def photos(n, d, k, rng):
 
 
 def blobs(n, d, k, rng):
-    """k Gaussians whose means are spread as widely as their rows, so that they overlap."""
-    means = rng.standard_normal((k, d), dtype=cupy.float32)
+    """k unit Gaussians whose means lie at most about 8 apart, so that they overlap at any d."""
+    means = rng.standard_normal((k, d), dtype=cupy.float32) * min(1, (32 / d) ** 0.5)
     return means[rng.integers(0, k, n)] + noise(n, d, k, rng)
 
 

@@ -27,10 +27,22 @@ def interpreted_kernels(capability=HOPPER):
     with mock.patch.multiple(
         driver,
         launch=_launch,
-        record=lambda work: work,
+        Graph=_Graph,
+        streams=lambda: (None, None, None),
+        follow=lambda later, earlier: None,
         hardware=lambda: driver.Hardware(capability, multiprocessors=1),
     ):
         yield
+
+
+class _Graph:
+    """Does its work anew at every launch, at once."""
+
+    def __init__(self, work):
+        self.work = work
+
+    def launch(self, stream, after):
+        return self.work()
 
 
 def _launch(kernel, grid, tile, *arguments):

@@ -122,13 +122,19 @@ def test_forget_frees_k_and_keeps_what_was_handed_out(backend, k):
     assert_array_equal(to_host(labels), oracle.nearest(X, X[:5]))
 
 
-def test_a_repeated_iteration_equals_the_plain_one(backend, rng):
+def test_iterating_equals_stepping(backend, rng):
     X = rows_of("float32", 300, 4)
     engine = backend.make_engine(X)
-    step = engine.repeated(engine.step)
-    for centers in journey(X[:6], rng):
-        centers = centers.astype("float32", order="C")
-        assert_tally(engine, step(backend.put(centers)), X, None, oracle.nearest(X, centers))
+    halve, double = (lambda tally: tally.anchors / 2), (lambda tally, centers: centers * 2)
+    with engine.iterating(backend.put(X[:6]), halve, double) as iterate:
+        for index, given in enumerate(journey(X[:6], rng)):
+            centers = backend.put(given.astype("float32", order="C"))
+            for is_last in (False, index % 2 == 0):  # the caller's centres, then the engine's own
+                labels = oracle.nearest(X, to_host(centers))
+                tally, centers, review = iterate(centers, is_last)
+                assert_tally(engine, tally, X, None, labels)
+                assert_array_equal(to_host(centers), to_host(tally.anchors) / 2)
+                assert_array_equal(to_host(review), to_host(tally.anchors))
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

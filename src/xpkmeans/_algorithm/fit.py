@@ -41,8 +41,15 @@ def fit(
         run = lloyd(engine, centers, rules, monitor)
         inertia = float(xp.sum(data.weigh(engine.costs(run.centers, engine.labels))))
         if best is None or inertia < best.inertia:
-            best = Fit(run, engine.labels, count_labels(engine.labels, k), inertia)
+            best = Fit(run, engine.labels, _counts(engine, run), inertia)
         if monitor.stopped:
             break
     assert best is not None
     return best
+
+
+def _counts(engine: Engine, run: Run) -> Array:
+    data = engine.data
+    if data.weights is None and data.wide == data.xp.float64:  # float32 counts only to 2^24
+        return data.xp.astype(run.members, data.xp.int64)
+    return count_labels(engine.labels, run.centers.shape[0])

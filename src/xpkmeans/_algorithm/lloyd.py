@@ -1,12 +1,14 @@
 """Lloyd's iteration and its stopping rules."""
 
+import math
 from dataclasses import dataclass, field
+from functools import partial
 
 from .._engines.protocol import Engine
 from .._namespace import Array
 from .empty import REPAIRS, Repair, take_farthest
 from .monitor import Monitor
-from .update import Update, draft, settle
+from .update import Update, means, review, settle
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,44 +28,44 @@ class Run:
     n_relocated: int = 0
     n_empty: int = 0
     """More than 0 only if the data has fewer distinct rows than clusters."""
+    members: Array = None
+    """(k,): the rows of positive weight in each cluster."""
 
 
 def lloyd(engine: Engine, centers: Array, rules: Rules, monitor: Monitor) -> Run:
     """Iterate from `centers`. On return, `engine.labels` name the nearest of the run's centres."""
-    run = Run(centers)
-    iterate = engine.repeated(lambda centers: draft(engine, engine.step(centers)))
-    repair = REPAIRS[rules.on_empty]
-    while len(run.distortion) < rules.max_iter and not run.converged and not monitor.stopped:
-        update = settle(engine, iterate(run.centers))
-        relocated_before = run.n_relocated
-        repaired = _fill_empty(engine, run, update, repair)
-        is_steady = bool(run.distortion) and run.n_relocated == relocated_before
-        if is_steady and update.n_moved == 0:
+    run, repair = Run(centers), REPAIRS[rules.on_empty]
+    steps = partial(means, engine.data), partial(review, engine.data)
+    with engine.iterating(centers, *steps) as iterate:
+        is_labelled = False
+        while len(run.distortion) < rules.max_iter and not run.converged and not monitor.stopped:
+            update = settle(engine, *iterate(run.centers, False))
+            n_relocated = run.n_relocated
+            update = _fill_empty(engine, run, update, repair)
+            if run.distortion and run.n_relocated == n_relocated:
+                is_labelled = update.n_moved == 0
+                fall = run.distortion[-1] - update.distortion
+                run.converged = is_labelled or fall < rules.tol * run.distortion[-1]
             # The same partition has the same means. Keeping their bits keeps the labels exact.
-            run.converged = True
-            run.distortion.append(run.distortion[-1])
+            if not is_labelled:
+                run.centers = update.centers
+            run.distortion.append(run.distortion[-1] if is_labelled else update.distortion)
             monitor.report(run.centers, run.distortion)
-            return run
-        if is_steady:
-            run.converged = (
-                run.distortion[-1] - repaired.distortion < rules.tol * run.distortion[-1]
-            )
-        run.centers = repaired.centers
-        run.distortion.append(repaired.distortion)
-        monitor.report(run.centers, run.distortion)
 
-    # The last update moved the centres, so label once more. That can empty a cluster.
-    lowest = float("inf")
-    while (update := settle(engine, iterate(run.centers))).n_empty and update.distortion < lowest:
-        lowest = update.distortion
-        run.centers = _fill_empty(engine, run, update, repair).centers
-        repair = take_farthest  # unlike a split, it always lowers the distortion
-    run.n_empty = update.n_empty
+        # The last update moved the centres, so label once more. That can empty a cluster.
+        lowest = math.inf
+        while not is_labelled:
+            update = settle(engine, *iterate(run.centers, True))
+            is_labelled = not update.n_empty or update.distortion >= lowest
+            if not is_labelled:
+                lowest = update.distortion
+                run.centers = _fill_empty(engine, run, update, repair).centers
+                repair = take_farthest  # unlike a split, it always lowers the distortion
+    run.n_empty, run.members = update.n_empty, update.tally.members
     return run
 
 
 def _fill_empty(engine: Engine, run: Run, update: Update, repair: Repair) -> Update:
     repaired = repair(engine, run.centers, update) if update.n_empty else update
     run.n_relocated += update.n_empty - repaired.n_empty
-    run.n_empty = repaired.n_empty
     return repaired

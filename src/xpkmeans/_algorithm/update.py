@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from .._data import Data
 from .._engines.protocol import Engine, Tally
 from .._namespace import Array, to_host
 
@@ -11,13 +12,10 @@ _CANCELLATION = 2.0**8
 _MAX_RETAKES = 60
 
 
-class Draft(NamedTuple):
-    """An update that is still on the device."""
-
-    tally: Tally
-    centers: Array
+class Review(NamedTuple):
     errors: Array
     report: Array
+    """The few numbers that the host reads."""
 
 
 class Update(NamedTuple):
@@ -33,40 +31,43 @@ class Update(NamedTuple):
     n_moved: int
 
 
-def draft(engine: Engine, tally: Tally) -> Draft:
-    """The device's half of an update. It reads nothing, so an engine can record and replay it."""
-    data, xp = engine.data, engine.data.xp
-    is_empty = xp.astype(tally.members == 0, data.wide)
-    weights = (tally.weights + is_empty)[:, None]
-    centers = xp.astype(tally.anchors + tally.offsets / weights, data.dtype, copy=False)
-    rounded = xp.astype(centers, data.wide, copy=False)
-    shifts = rounded - tally.anchors
+def means(data: Data, tally: Tally) -> Array:
+    weights = data.xp.where(tally.members > 0, tally.weights, 1.0)[:, None]
+    return data.xp.astype(tally.anchors + tally.offsets / weights, data.dtype, copy=False)
+
+
+def review(data: Data, tally: Tally, centers: Array) -> Review:
+    xp = data.xp
+    centers = xp.astype(centers, data.wide, copy=False)
+    shifts = centers - tally.anchors
     # sum w|x - c|^2 = sum w|x - a|^2 - (c - a) . (2 sum w(x - a) - W (c - a))
-    errors = tally.scatter - xp.sum(shifts * (2 * tally.offsets - weights * shifts), axis=1)
+    savings = shifts * (2 * tally.offsets - tally.weights[:, None] * shifts)
+    errors = tally.scatter - xp.sum(savings, axis=1)
     # A mean need only be accurate relative to its own size and its cluster's spread.
-    magnitude = errors + tally.weights * xp.sum(rounded * rounded, axis=1)
-    is_blurred = xp.astype(tally.scatter > _CANCELLATION * magnitude, data.wide)
-    columns = xp.concat((errors, tally.scatter, is_blurred, is_empty))
+    magnitude = errors + tally.weights * xp.sum(centers * centers, axis=1)
+    flags = xp.concat((tally.scatter > _CANCELLATION * magnitude, tally.members == 0))
+    columns = xp.concat((errors, tally.scatter, xp.astype(flags, data.wide)))
     totals = xp.sum(xp.reshape(columns, (4, -1)), axis=1)
-    return Draft(tally, centers, errors, xp.concat((totals, tally.moved[None])))
+    return Review(errors, xp.concat((totals, tally.moved[None])))
 
 
-def settle(engine: Engine, pending: Draft) -> Update:
-    """Read a draft's report: one small read, unless the moments must be taken again."""
-    xp = engine.data.xp
-    distortion, scatter, n_blurred, n_empty, n_moved = to_host(pending.report).tolist()
+def settle(engine: Engine, tally: Tally, centers: Array, verdict: Review) -> Update:
+    """Read a review: one small read, unless the moments must be taken again."""
+    distortion, scatter, n_blurred, n_empty, n_moved = to_host(verdict.report).tolist()
     for _ in range(_MAX_RETAKES):
         if not n_blurred and scatter <= _CANCELLATION * distortion:
             break
-        anchors = xp.asarray(pending.centers, copy=True)
-        pending = draft(engine, engine.adopt(engine.labels, anchors))
-        distortion, scatter, n_blurred, _, _ = to_host(pending.report).tolist()
-    centers = xp.asarray(pending.centers, copy=True)  # a replay overwrites the draft
-    return Update(
-        pending.tally, centers, pending.errors, max(distortion, 0.0), int(n_empty), int(n_moved)
-    )
+        tally, centers, verdict = _take(engine, engine.labels, centers)
+        distortion, scatter, n_blurred, _, _ = to_host(verdict.report).tolist()
+    return Update(tally, centers, verdict.errors, max(distortion, 0.0), int(n_empty), int(n_moved))
 
 
 def adopt(engine: Engine, labels: Array, anchors: Array) -> Update:
     """The update for given labels. `anchors` should lie near their clusters."""
-    return settle(engine, draft(engine, engine.adopt(labels, anchors)))
+    return settle(engine, *_take(engine, labels, anchors))
+
+
+def _take(engine: Engine, labels: Array, anchors: Array) -> tuple[Tally, Array, Review]:
+    tally = engine.adopt(labels, anchors)
+    centers = means(engine.data, tally)
+    return tally, centers, review(engine.data, tally, centers)

@@ -1,13 +1,14 @@
 """The seam between the algorithm and the engines."""
 
+import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import ClassVar, NamedTuple, TypeVar
+from collections.abc import Callable, Iterator
+from typing import ClassVar, NamedTuple, TypeAlias, TypeVar
 
 from .._data import Data
 from .._namespace import Array
 
-Outcome = TypeVar("Outcome")
+Review = TypeVar("Review")
 
 
 class Tally(NamedTuple):
@@ -30,6 +31,10 @@ class Tally(NamedTuple):
     """(k,): the number of rows of positive weight."""
     moved: Array
     """(): the number of rows whose label this call changed."""
+
+
+Iterate: TypeAlias = Callable[[Array, bool], tuple[Tally, Array, Review]]
+"""(centres, whether no further call is expected) -> (their tally, new centres, its review)."""
 
 
 class Engine(ABC):
@@ -74,10 +79,23 @@ class Engine(ABC):
     def forget(self) -> None:
         """Drop the state. Arrays that were handed out stay as they are."""
 
-    def repeated(self, iteration: Callable[[Array], Outcome]) -> Callable[[Array], Outcome]:
-        """`iteration`, or an equivalent that is cheaper to call many times before `forget`.
+    @contextlib.contextmanager
+    def iterating(
+        self,
+        centers: Array,
+        update: Callable[[Tally], Array],
+        review: Callable[[Tally, Array], Review],
+    ) -> Iterator[Iterate[Review]]:
+        """`step`, `update` and `review` as one function, for a run that starts near `centers`.
 
-        `iteration` maps centres to arrays through `step` and array operations alone, and reads
-        nothing to the host. The equivalent may overwrite those arrays in its next call.
+        The two use array operations alone and read nothing to the host, so an engine may record
+        and replay them. The next call may then overwrite a review, but never the new centres.
+        Inside the context, the function takes the place of `step`.
         """
-        return iteration
+
+        def iterate(centers: Array, is_last: bool) -> tuple[Tally, Array, Review]:
+            tally = self.step(centers)
+            centers = update(tally)
+            return tally, centers, review(tally, centers)
+
+        yield iterate

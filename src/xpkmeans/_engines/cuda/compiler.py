@@ -1,7 +1,7 @@
 """Compiles a Triton kernel for a named architecture. It needs no GPU, PyTorch or C compiler."""
 
 import re
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import triton
 from triton.backends.compiler import GPUTarget
@@ -23,15 +23,12 @@ ELEMENT_TYPES = {
 OPTIONS = ("num_warps", "num_stages", "maxnreg")
 # Row lengths: knowing them as multiples of 16 lets loads be vectors. Other integers are left
 # unknown, so that they cause no recompilation.
-STRIDES = ("d", "width")
+_STRIDES = ("d", "width")
 
 
-class Parameter(NamedTuple):
-    """What a compiled kernel assumes of one argument."""
-
-    dtype: Any
-    """The dtype of an array, or None for an int32."""
-    is_multiple_of_16: bool
+Parameter: TypeAlias = tuple[Any, bool]
+"""What a binary assumes of an argument: an array's dtype, or None for an int32; and whether the
+address or the integer is a multiple of 16."""
 
 
 class Binary(NamedTuple):
@@ -45,16 +42,25 @@ class Binary(NamedTuple):
     """Pointers to scratch memory that Triton appends to the parameters. No kernel here uses any."""
 
 
+def describe(kernel: Any, arguments: tuple[Any, ...]) -> tuple[Parameter, ...]:
+    return tuple(
+        (None, name in _STRIDES and argument % 16 == 0)
+        if isinstance(argument, int)
+        else (argument.dtype, argument.data.ptr % 16 == 0)
+        for name, argument in zip(kernel.arg_names, arguments, strict=False)
+    )
+
+
 def compile_kernel(
     kernel: Any, parameters: tuple[Parameter, ...], tile: Tile, capability: int
 ) -> Binary:
     constants = {name: value for name, value in tile.items() if name not in OPTIONS}
-    types = ["i32" if p.dtype is None else "*" + ELEMENT_TYPES[p.dtype.name] for p in parameters]
+    types = ["i32" if dtype is None else "*" + ELEMENT_TYPES[dtype.name] for dtype, _ in parameters]
     signature = dict(zip(kernel.arg_names, types + ["constexpr"] * len(constants), strict=True))
     hints = {
         (index,): [["tt.divisibility", 16]]
-        for index, parameter in enumerate(parameters)
-        if parameter.is_multiple_of_16
+        for index, (_, is_multiple) in enumerate(parameters)
+        if is_multiple
     }
     options = {name: tile[name] for name in OPTIONS if name in tile}
     compiled = triton.compile(
@@ -65,7 +71,7 @@ def compile_kernel(
     )
     ptx, metadata = compiled.asm["ptx"], compiled.metadata
     entry = _entry_types(ptx)
-    expected = ["u32" if p.dtype is None else "u64" for p in parameters]
+    expected = ["u32" if dtype is None else "u64" for dtype, _ in parameters]
     n_scratch = len(entry) - len(expected)
     if entry != expected + ["u64"] * n_scratch or metadata.global_scratch_size:
         raise RuntimeError(f"{metadata.name} was compiled with unexpected parameters {entry}")

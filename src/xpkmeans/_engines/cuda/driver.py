@@ -5,15 +5,17 @@ Triton's own launcher needs a C compiler and does not know that stream, so CuPy 
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 import cupy
 import numpy as np
 
 from ..._namespace import Array
-from ..protocol import Outcome
-from .compiler import STRIDES, Binary, Parameter, compile_kernel
+from .compiler import Binary, Parameter, compile_kernel, describe
 from .tiles import Tile
+
+Stream: TypeAlias = Any
+Outcome = TypeVar("Outcome")
 
 
 class Hardware(NamedTuple):
@@ -26,43 +28,54 @@ def hardware() -> Hardware:
 
 
 def launch(kernel: Any, grid: tuple[int, ...], tile: Tile, *arguments: Array | int) -> None:
-    parameters = tuple(
-        (None, name in STRIDES and argument % 16 == 0)
-        if isinstance(argument, int)
-        else (argument.dtype, argument.data.ptr % 16 == 0)
-        for name, argument in zip(kernel.arg_names, arguments, strict=False)
-    )
-    function, binary = _load(kernel, parameters, tuple(tile.items()), cupy.cuda.runtime.getDevice())
+    parameters, device = describe(kernel, arguments), cupy.cuda.runtime.getDevice()
+    function, binary = _load(kernel, parameters, tuple(tile.items()), device)
     values = [np.int32(value) if isinstance(value, int) else value for value in arguments]
     values += [np.uint64(0)] * binary.n_scratch
     function(grid, (binary.threads,), tuple(values), shared_mem=binary.shared_bytes)
 
 
-def record(work: Callable[[], Outcome]) -> Callable[[], Outcome]:
-    """Capture what `work` queues as a CUDA graph. Each call of the result queues it all again."""
-    stream, allocate = cupy.cuda.get_current_stream(), cupy.cuda.get_allocator()
-    blocks = []
+def streams() -> tuple[Stream, Stream, Stream]:
+    """The current stream, a new one, and a new one whose small kernels overtake large ones."""
+    new = functools.partial(cupy.cuda.Stream, non_blocking=True)
+    return cupy.cuda.get_current_stream(), new(), new(priority=-1)
 
-    def allocate_and_keep(size: int) -> Any:
-        # The graph will write here in every replay, so the pool must not lend it out again.
-        with stream:
-            blocks.append(allocate(size))
-        return blocks[-1]
 
-    # The default stream cannot be captured.
-    recorder = cupy.cuda.Stream(non_blocking=True)
-    with recorder, cupy.cuda.using_allocator(allocate_and_keep):
-        recorder.begin_capture()
-        try:
-            outcome = work()
-        finally:
-            graph = recorder.end_capture()
+def follow(later: Stream, earlier: Stream) -> None:
+    later.wait_event(earlier.record())
 
-    def replay(_memory: object = blocks) -> Outcome:
-        graph.launch(stream)
-        return outcome
 
-    return replay
+class Graph(Generic[Outcome]):
+    """What `work` queues, captured at the first launch. It saves the host a launch a kernel."""
+
+    def __init__(self, work: Callable[[], Outcome]) -> None:
+        self._work = work
+        self._graph: Any = None
+        self._memory: list[Any] = []
+
+    def launch(self, stream: Stream, after: list[Stream]) -> Outcome:
+        if self._graph is None:
+            self._capture(stream)
+        for earlier in after:
+            follow(stream, earlier)
+        self._graph.launch(stream)
+        return self._outcome
+
+    def _capture(self, stream: Stream) -> None:
+        owner, allocate = cupy.cuda.get_current_stream(), cupy.cuda.get_allocator()
+
+        def allocate_and_keep(size: int) -> Any:
+            # The graph writes here at every launch, so the pool must not lend it out again.
+            with owner:
+                self._memory.append(allocate(size))
+            return self._memory[-1]
+
+        with stream, cupy.cuda.using_allocator(allocate_and_keep):
+            stream.begin_capture()
+            try:
+                self._outcome = self._work()
+            finally:
+                self._graph = stream.end_capture()
 
 
 @functools.cache
@@ -74,12 +87,11 @@ def _hardware(index: int) -> Hardware:
 @functools.cache
 def _load(
     kernel: Any,
-    parameters: tuple[tuple[Any, bool], ...],
+    parameters: tuple[Parameter, ...],
     tile: tuple[tuple[str, int], ...],
     device: int,
 ) -> tuple[Any, Binary]:
-    described = tuple(Parameter(*parameter) for parameter in parameters)
-    binary = compile_kernel(kernel, described, dict(tile), _hardware(device).capability)
+    binary = compile_kernel(kernel, parameters, dict(tile), _hardware(device).capability)
     function = cupy.RawModule(path=binary.path).get_function(binary.name)
     function.max_dynamic_shared_size_bytes = binary.shared_bytes
     return function, binary

@@ -1,20 +1,23 @@
 """The engine's methods, in terms of the labeller and the ledger."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from functools import cached_property
 
 import cupy
 
 from ..._data import Data
 from ..._namespace import Array
-from ..protocol import Engine, Outcome, Tally
+from ..protocol import Engine, Iterate, Review, Tally
 from . import driver, grid, tiles
 from .kernels.common import measure_costs
 from .labeller import Labeller
 from .ledger import Ledger
 from .packed import PackedRows
+from .pipeline import Pipeline
 
 _MAX_ROWS = 2**31 - 2**12  # row numbers are int32, up to the end of the last block
+_MAX_COLUMNS = 2**20  # beyond, float32 sums are too coarse for the rounding bound
 
 
 class CudaEngine(Engine):
@@ -22,10 +25,11 @@ class CudaEngine(Engine):
 
     def __init__(self, data: Data) -> None:
         super().__init__(data)
-        if data.X.shape[0] > _MAX_ROWS:
+        n, d = data.X.shape
+        if n > _MAX_ROWS or d > _MAX_COLUMNS:
             raise ValueError(
-                f"X has {data.X.shape[0]:,} rows and the CUDA engine takes at most {_MAX_ROWS:,}; "
-                "pass engine='portable' or device='cpu'"
+                f"X has shape ({n}, {d}), and the CUDA engine takes at most "
+                f"({_MAX_ROWS}, {_MAX_COLUMNS}); pass engine='portable' or device='cpu'"
             )
         self._rows = PackedRows(data)
         self.forget()
@@ -52,36 +56,30 @@ class CudaEngine(Engine):
         centers = _exact(centers)
         labeller, ledger = self._begin(centers)
         labeller.update(centers)
-        return ledger.post(self.labels)
+        return ledger.post(labeller.labels)
 
     def adopt(self, labels: Array, anchors: Array) -> Tally:
-        anchors = _exact(anchors)
-        is_first = self._state is None
-        labeller, ledger = self._begin(anchors)
-        moved = labeller.overrule(labels)
+        anchors, labels = _exact(anchors), labels.copy()  # they may be the ledger's own
+        _, ledger = self._begin(anchors)
+        moved = (labels != ledger.labels).sum(dtype=cupy.float64)
         ledger.clear(anchors)
-        tally = ledger.post(self.labels)
-        return tally if is_first else tally._replace(moved=moved)
+        return ledger.post(labels)._replace(moved=moved)
 
     def forget(self) -> None:
         self._state: tuple[Labeller, Ledger] | None = None
 
-    def repeated(self, iteration: Callable[[Array], Outcome]) -> Callable[[Array], Outcome]:
-        """An iteration is some forty small launches. As a graph they cost the host only one."""
-        inlet: Array = None
-        replay: Callable[[], Outcome] | None = None
-
-        def run(centers: Array) -> Outcome:
-            nonlocal inlet, replay
-            if replay is None:
-                inlet = centers.astype(cupy.float64, order="C")
-                self._begin(inlet)
-                replay = driver.record(lambda: iteration(inlet))
-            else:
-                inlet[...] = centers
-            return replay()
-
-        return run
+    @contextlib.contextmanager
+    def iterating(
+        self,
+        centers: Array,
+        update: Callable[[Tally], Array],
+        review: Callable[[Tally, Array], Review],
+    ) -> Iterator[Iterate[Review]]:
+        pipeline = Pipeline(*self._begin(_exact(centers)), update, review)
+        try:
+            yield pipeline
+        finally:
+            pipeline.finish()
 
     @cached_property
     def _exponents(self) -> tuple[int, int]:
@@ -89,9 +87,8 @@ class CudaEngine(Engine):
 
     def _begin(self, centers: Array) -> tuple[Labeller, Ledger]:
         if self._state is None:
-            labeller = Labeller(self._rows, centers)
-            self._state = labeller, Ledger(self.data, self._exponents, centers)
-            self.labels = labeller.labels
+            ledger = Ledger(self.data, self._exponents, centers)
+            self._state, self.labels = (Labeller(self._rows, centers), ledger), ledger.labels
         return self._state
 
 

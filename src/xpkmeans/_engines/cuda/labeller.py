@@ -4,8 +4,10 @@ import cupy
 
 from ..._namespace import Array
 from . import driver, grid, tiles
-from .kernels.label import filter_rows, recheck_rows, screen_rows
+from .kernels.filter import filter_rows
 from .kernels.pack import N_SLOTS, pack_centers
+from .kernels.recheck import decide_rows, mark_candidates
+from .kernels.screen import screen_rows
 from .packed import PackedRows
 
 
@@ -21,10 +23,12 @@ class Labeller:
         self._slacks = cupy.zeros(n, dtype=cupy.float32)
         self._previous = centers.copy()
         self._halves = cupy.empty((padded_k, rows.width), dtype=cupy.float16)
-        self._norms, self._errors, self._drifts = cupy.empty((3, padded_k), dtype=cupy.float32)
+        self._norms = cupy.empty(padded_k, dtype=cupy.float32)
+        self._drifts = cupy.empty(k, dtype=cupy.float32)
         self._active = cupy.empty(n, dtype=cupy.int32)
         self._close = cupy.empty(n, dtype=cupy.int32)
         self._limits = cupy.empty(n, dtype=cupy.float32)
+        self._marks = cupy.empty(tiles.marks_shape(n, rows.width, k), dtype=cupy.int32)
         self._slots = cupy.empty(N_SLOTS, dtype=cupy.int32)
 
     def update(self, centers: Array) -> None:
@@ -36,10 +40,9 @@ class Labeller:
         driver.launch(
             pack_centers, grid.covering(padded_k, tile), tile,
             centers, self._previous, rows.origin, rows.scale,
-            self._halves, self._norms, self._errors, self._drifts, slots,
+            self._halves, self._norms, self._drifts, slots,
             k, padded_k, d, rows.width,
         )  # fmt: skip
-        self._previous[...] = centers
         driver.launch(
             screen_rows, grid.covering(n, tiles.PER_ROW), tiles.PER_ROW,
             self.labels, self._slacks, self._drifts, self._active, slots, n,
@@ -47,20 +50,24 @@ class Labeller:
         tile = tiles.filtering(d, k, driver.hardware().capability)
         driver.launch(
             filter_rows, grid.looping(n, tile), tile,
-            rows.halves, rows.norms, rows.errors, self._halves, self._norms, self._errors,
+            rows.halves, rows.norms, rows.errors, self._halves, self._norms,
             self._active, self.labels, self._slacks, self._close, self._limits, slots,
             k, d, rows.width,
         )  # fmt: skip
-        tile = tiles.rechecking(d, k)
-        driver.launch(
-            recheck_rows, grid.looping(n, tile), tile,
-            rows.X, centers, rows.halves, rows.norms, self._halves, self._norms,
-            self._close, self._limits, self.labels, slots, k, d, rows.width,
-        )  # fmt: skip
+        for start in range(0, n, self._marks.shape[0]):
+            self._recheck(centers, start)
 
-    def overrule(self, labels: Array) -> Array:
-        """Take labels that need not be the nearest. Return how many differ."""
-        differs = labels != self.labels
-        self._slacks *= ~differs
-        self.labels[...] = labels
-        return differs.sum(dtype=cupy.float64)
+    def _recheck(self, centers: Array, start: int) -> None:
+        rows, (k, d) = self._rows, centers.shape
+        capacity, n_words = self._marks.shape
+        batch = (self._close, self._marks, self._slots, start, capacity, n_words, k)
+        tile = tiles.marking(d, k, driver.hardware().capability)
+        driver.launch(
+            mark_candidates, grid.looping(capacity * -(-k // tile["CENTERS"]), tile), tile,
+            rows.halves, rows.norms, self._halves, self._norms, self._limits, *batch, rows.width,
+        )  # fmt: skip
+        tile = tiles.deciding(d)
+        driver.launch(
+            decide_rows, grid.looping(capacity, tile), tile,
+            rows.X, centers, self.labels, *batch, d,
+        )  # fmt: skip

@@ -46,19 +46,23 @@ class Ledger:
         squares = Span(2 * gaps.low + weights.low, 2 * gaps.high + d.bit_length())
         self._scatter = self._account(squares, k)
         self._members = self._account(Span(0, self._bits), k)
-        self._mass = self._members if data.weights is None else self._account(weights, k)
+        self._mass = self._account(weights, k)
+        if data.weights is None:
+            self._mass = self._mass._replace(limbs=0)
 
-        self._booked = cupy.empty(n, dtype=cupy.int32)
+        # The cluster that each row is booked under, or -1.
+        self.labels = cupy.empty(n, dtype=cupy.int32)
         self._movers = cupy.empty(n, dtype=cupy.int32)
         self._sources = cupy.empty(n, dtype=cupy.int32)
         self._n_movers = cupy.zeros(1, dtype=cupy.int32)
         self._totals = totals = cupy.empty(3 * k + 1, dtype=cupy.float64)
-        self._tally = Tally(
+        scatter, mass, members = totals[:-1].reshape(3, k)
+        self.tally = Tally(
             cupy.empty((k, d), dtype=cupy.float64),
             cupy.empty((k, d), dtype=cupy.float64),
-            totals[:k],
-            totals[k : 2 * k],
-            totals[2 * k : 3 * k],
+            scatter,
+            members if data.weights is None else mass,
+            members,
             totals[3 * k, ...],
         )
         self.clear(anchors)
@@ -67,26 +71,26 @@ class Ledger:
         """Take every row out, and measure from about `anchors` from now on."""
         # Anchors within the data's range of magnitudes keep every gap within the accounts' span.
         inside = anchors.clip(-self._most_anchor, self._most_anchor)
-        cupy.multiply(inside, cupy.abs(anchors) >= self._least_anchor, out=self._tally.anchors)
-        self._booked.fill(-1)
+        cupy.multiply(inside, cupy.abs(anchors) >= self._least_anchor, out=self.tally.anchors)
+        self.labels.fill(-1)
         for account in (self._offsets, self._scatter, self._mass, self._members):
             account.cells.fill(0)
 
     def post(self, labels: Array) -> Tally:
         """The tally under `labels`. Only rows whose label has changed are read."""
-        data, tally = self._data, self._tally
+        data, tally = self._data, self.tally
         (n, d), k = data.X.shape, tally.anchors.shape[0]
         moves = (self._movers, self._sources, self._n_movers)
         accounts = (*self._offsets, *self._scatter, *self._mass, self._members.cells)
         driver.launch(
             list_moves, grid.covering(n, tiles.PER_ROW), tiles.PER_ROW,
-            labels, self._booked, *moves, n,
+            labels, self.labels, *moves, n,
         )  # fmt: skip
-        tile = tiles.streaming(d) | {"COPIES": self._copies, "WEIGHTED": data.weights is not None}
+        tile = tiles.streaming(d)
         weights = self._totals if data.weights is None else data.weights
         driver.launch(
             post_moves, (*grid.looping(n, tile), 2), tile,
-            data.X, weights, tally.anchors, labels, *moves, *accounts, self._bits, k, d,
+            data.X, weights, tally.anchors, labels, *moves, *accounts, self._bits, self._copies, k, d,
         )  # fmt: skip
         tile = tiles.balancing(self._copies)
         driver.launch(

@@ -15,16 +15,17 @@ def self_check() -> None:
     X = cupy.asarray(rng.integers(-4, 5, (300, 3)).astype(np.float32))  # a grid, for exact ties
     data = Data(X, None, namespace(X), X.device, cupy.float32, cupy.float64)
     engine, reference = CudaEngine(data), PortableEngine(data)
-    step = engine.repeated(engine.step)
-    for shift in (0.0, 0.25):
-        centers = X[:9] + shift
-        tally = step(centers)
-        expected = reference.adopt(reference.nearest(centers), tally.anchors)
-        pairs = [
-            (engine.labels, reference.labels),
-            (engine.costs(centers, engine.labels), reference.costs(centers, reference.labels)),
-            *zip(tally, expected, strict=True),
-        ]
-        # Multiples of 1/4 add up without rounding.
-        if not all(np.array_equal(ours.get(), theirs.get()) for ours, theirs in pairs):
-            raise RuntimeError("its results differ from the portable engine's")
+    centers = X[:70].copy()
+    with engine.iterating(centers, lambda tally: tally.anchors + 0.25, lambda *_: None) as iterate:
+        for is_last in (False, True):
+            labels = reference.nearest(centers)
+            tally, following, _ = iterate(centers, is_last)
+            pairs = [
+                (engine.labels, labels),
+                (engine.costs(centers, labels), reference.costs(centers, labels)),
+                *zip(tally, reference.adopt(labels, tally.anchors), strict=True),
+            ]
+            # Multiples of 1/4 add up without rounding.
+            if not all(np.array_equal(ours.get(), theirs.get()) for ours, theirs in pairs):
+                raise RuntimeError("its results differ from the portable engine's")
+            centers = following

@@ -9,7 +9,20 @@ _HOPPER = 90
 CENTER_PADDING = 256
 """Packed centres come in multiples of the widest tile of them."""
 
-PER_ROW: Tile = {"ROWS": 2048, "num_warps": 4}
+# packed width: (rows, centres, warps, stages)
+_HOPPER_FILTERS = {
+    16: (128, 64, 4, 3),
+    32: (128, 64, 4, 3),
+    64: (128, 64, 4, 3),
+    128: (128, 64, 8, 3),
+    256: (256, 64, 16, 3),
+}
+_HOPPER_STREAMING_FILTER = (128, 128, 8, 4)
+
+_STREAMED_CELLS = 512
+
+SCALING: Tile = {"num_warps": 4}
+PER_ROW: Tile = {"ROWS": 1024, "num_warps": 4}
 """For passes that read a few bytes a row."""
 
 
@@ -20,8 +33,8 @@ def packed_width(d: int) -> int:
 
 def streaming(d: int) -> Tile:
     """For passes that read whole rows in float64."""
-    columns = min(max(_power_of_two(d), 2), 64)
-    return {"ROWS": min(1024 // columns, 256), "COLUMNS": columns, "num_warps": 4}
+    columns = 4 if d <= 4 else 16 if d <= 48 else 64
+    return {"ROWS": _STREAMED_CELLS // columns, "COLUMNS": columns, "num_warps": 4}
 
 
 def packing(d: int) -> Tile:
@@ -30,27 +43,33 @@ def packing(d: int) -> Tile:
 
 def filtering(d: int, k: int, capability: int) -> Tile:
     width = packed_width(d)
-    centers = 16 if k <= 16 else 64 if k <= 256 else 128
-    tile = _product(width) | {"ROWS": 128, "CENTERS": centers, "num_warps": 4, "num_stages": 3}
     if capability != _HOPPER:
-        return tile | {"ROWS": 64, "CENTERS": min(centers, 64), "num_stages": 2}
-    if width >= 128:
-        tile |= {"num_stages": 2}
-    if width == 256:
-        tile |= {"CENTERS": min(centers, 64), "ROWS": 256, "num_warps": 8}
-    if tile["STREAM"]:
-        tile |= {"num_stages": 3}
-    return tile
+        tile = _product(width, 64, 64, 4, 2)
+    elif k <= 64 and width <= 256:
+        tile = _product(width, 128, 64, 4, 1)
+    else:
+        tile = _product(width, *_HOPPER_FILTERS.get(width, _HOPPER_STREAMING_FILTER))
+    if k <= 64:
+        tile["CENTERS"] = 16 if k <= 16 else 64
+    return tile | {"ONE_TILE": k <= 64}
 
 
-def rechecking(d: int, k: int) -> Tile:
-    return _product(packed_width(d)) | {
-        "ROWS": 64,
-        "WORDS": 4 if k <= 256 else 16,
-        "COLUMNS": min(streaming(d)["COLUMNS"], 32),
-        "num_warps": 4,
-        "num_stages": 2,
-    }
+def marking(d: int, k: int, capability: int) -> Tile:
+    if capability != _HOPPER or k <= 64:
+        return _product(packed_width(d), 64, 64, 4, 2)
+    return _product(packed_width(d), 128, 128, 8, 3 if d > 256 else 2)
+
+
+def marks_shape(n: int, width: int, k: int) -> tuple[int, int]:
+    """A batch of close rows: as many as fit the memory of the packed rows, or 64 MB."""
+    n_words = 2 if k <= 64 else -(-k // 128) * 4
+    return min(n, max(n * width // 2, 1 << 24) // n_words + 1), n_words
+
+
+def deciding(d: int) -> Tile:
+    """One warp a program, since rows differ in their number of candidates."""
+    columns = streaming(d)["COLUMNS"] if d <= 64 else 128
+    return {"ROWS": 128 // columns, "WORDS": columns, "COLUMNS": columns, "num_warps": 1}
 
 
 def ledger_copies(k: int, d: int) -> int:
@@ -62,9 +81,16 @@ def balancing(copies: int) -> Tile:
     return {"CELLS": 1024 // copies, "COPIES": copies, "num_warps": 4}
 
 
-def _product(width: int) -> Tile:
+def _product(width: int, rows: int, centers: int, warps: int, stages: int) -> Tile:
     is_resident = width in (16, 32, 64, 128, 256)
-    return {"DEPTH": width if is_resident else 64, "STREAM": not is_resident}
+    return {
+        "ROWS": rows,
+        "CENTERS": centers,
+        "DEPTH": width if is_resident else 64,
+        "STREAM": not is_resident,
+        "num_warps": warps,
+        "num_stages": stages,
+    }
 
 
 def _power_of_two(least: int) -> int:

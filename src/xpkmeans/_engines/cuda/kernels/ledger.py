@@ -1,7 +1,7 @@
 """Sums in fixed point. Integer additions commute, so atomics give the same bits in any order,
 and a row that leaves a cluster takes out exactly what it put in.
 
-An account is an int64 array (limbs, COPIES, cells). Limb i counts in units of
+An account is an int64 array (limbs, copies, cells). Limb i counts in units of
 2^(top - (i + 1) * bits), and the copies spread the atomics over more addresses.
 """
 
@@ -74,43 +74,45 @@ def post_moves(
     mass_limbs: tl.tensor,
     members: tl.tensor,
     bits: tl.tensor,
+    copies: tl.tensor,
     k: tl.tensor,
-    d: tl.tensor,
+    n_columns: tl.tensor,
     ROWS: tl.constexpr,
     COLUMNS: tl.constexpr,
-    COPIES: tl.constexpr,
-    WEIGHTED: tl.constexpr,
 ) -> None:
-    """Add the listed rows to their clusters, and, with the same code, take them from their last."""
-    count = tl.load(n_movers)
+    """Add the listed rows to their clusters, and, with the same code, take them from their last.
+
+    Without weights, `mass` has no limbs.
+    """
+    # Under another name, d is not known as a multiple of 16. Neighbouring threads then take
+    # neighbouring cells, and four atomics share each transaction.
+    d = n_columns
     is_leaving = tl.program_id(1) == 1
+    # Either all rows are booked somewhere or none is.
+    count = tl.where(is_leaving & (tl.load(sources) < 0), 0, tl.load(n_movers))
     sign = tl.where(is_leaving, -1, 1)
-    limb_size = k.to(tl.int64) * COPIES
+    limb_size = k.to(tl.int64) * copies
     for block in range(tl.program_id(0), tl.cdiv(count, ROWS), tl.num_programs(0)):
         places = block * ROWS + tl.arange(0, ROWS)
-        rows = tl.load(movers + places, mask=places < count, other=0)
-        source = tl.load(sources + places, mask=places < count, other=-1)
+        is_row = places < count
+        rows = tl.load(movers + places, mask=is_row, other=0)
+        source = tl.load(sources + places, mask=is_row, other=0)
         cluster = tl.where(is_leaving, source, tl.load(labels + rows))
-        is_row = (places < count) & (cluster >= 0)
-        if tl.max(is_row.to(tl.int32), 0) > 0:
-            weight = tl.where(is_row, sign, 0).to(tl.float64)
-            if WEIGHTED:
-                weight *= tl.load(weights + rows)
-            cell = ((places % COPIES) * k + cluster).to(tl.int64)
-            squares = tl.zeros((ROWS, COLUMNS), tl.float64)
-            for first in range(0, d, COLUMNS):
-                columns = first + tl.arange(0, COLUMNS)
-                gaps = load_rows(X, rows, is_row, columns, d)
-                gaps -= load_rows(anchors, cluster, is_row, columns, d)
-                squares += gaps * gaps
-                cells = offsets + cell[:, None] * d + columns[None, :]
-                values = gaps * weight[:, None]
-                _deposit(cells, limb_size * d, values, offsets_top, offsets_limbs, bits)
-            cost = tl.sum(squares, 1) * weight
-            _deposit(scatter + cell, limb_size, cost, scatter_top, scatter_limbs, bits)
-            if WEIGHTED:
-                _deposit(mass + cell, limb_size, weight, mass_top, mass_limbs, bits)
-            tl.atomic_add(members + cell, sign.to(tl.int64), mask=weight != 0, sem="relaxed")
+        weight = tl.load(weights + rows, mask=is_row & (mass_limbs > 0), other=1.0)
+        weight = tl.where(is_row, weight * sign, 0.0)
+        cell = ((places & (copies - 1)) * k + cluster).to(tl.int64)
+        squares = tl.zeros((ROWS, COLUMNS), tl.float64)
+        for first in range(0, d, COLUMNS):
+            columns = first + tl.arange(0, COLUMNS)
+            gaps = load_rows(X, rows, is_row, columns, d)
+            gaps -= load_rows(anchors, cluster, is_row, columns, d)
+            squares += gaps * gaps
+            cells = offsets + cell[:, None] * d + columns[None, :]
+            _deposit(cells, limb_size * d, gaps * weight[:, None], offsets_top, offsets_limbs, bits)
+        cost = tl.sum(squares, 1) * weight
+        _deposit(scatter + cell, limb_size, cost, scatter_top, scatter_limbs, bits)
+        _deposit(mass + cell, limb_size, weight, mass_top, mass_limbs, bits)
+        tl.atomic_add(members + cell, sign.to(tl.int64), mask=weight != 0, sem="relaxed")
 
 
 @triton.jit
@@ -129,8 +131,8 @@ def _balance(
         cells = start + tl.arange(0, CELLS)
         total = tl.zeros((CELLS,), tl.float64)
         for limb in range(limbs):
-            copies = (tl.arange(0, COPIES).to(tl.int64) + limb * COPIES) * size
-            units = tl.load(account + copies[:, None] + cells, mask=cells < size, other=0)
+            starts = (tl.arange(0, COPIES).to(tl.int64) + limb * COPIES) * size
+            units = tl.load(account + starts[:, None] + cells, mask=cells < size, other=0)
             total += tl.sum(units, 0).to(tl.float64) * _power_of_two(top - bits * (limb + 1))
         tl.store(totals + cells, total, mask=cells < size)
 

@@ -36,10 +36,9 @@ def _pack(
     COLUMNS: tl.constexpr,
 ) -> tuple[tl.tensor, ...]:
     """Store FACTOR times the rounded rows. Return their squared norms, the lengths of their
-    rounding errors, whether they were clamped, and the bits of the extreme magnitudes."""
+    rounding errors, and the bits of the extreme magnitudes."""
     norms = tl.zeros((rows.shape[0], COLUMNS), tl.float64)
     errors = tl.zeros((rows.shape[0], COLUMNS), tl.float32)
-    clamped = tl.zeros((rows.shape[0], COLUMNS), tl.int32)
     largest = tl.zeros((rows.shape[0], COLUMNS), tl.int64)
     smallest = tl.full((rows.shape[0], COLUMNS), 0x7FF00000, tl.int32)
     for first in range(0, width, COLUMNS):
@@ -59,11 +58,10 @@ def _pack(
         tl.store(cells, (rounded * FACTOR).to(tl.float16), mask=is_cell)
         norms += (rounded * rounded).to(tl.float64)
         errors += (single - rounded) * (single - rounded)
-        clamped |= (~is_inside).to(tl.int32)
     norm = tl.sum(norms, 1).to(tl.float32)
     # The second term is for the rounding to float32 on the way, the third for underflow.
     error = tl.sqrt(tl.sum(errors, 1) * (1 + (d + 8) * 2.0**-23)) + tl.sqrt(norm) * 2.0**-23
-    return norm, error + 2.0**-40, tl.max(clamped, 1) > 0, largest, smallest
+    return norm, error + 2.0**-40, largest, smallest
 
 
 @triton.jit
@@ -85,11 +83,11 @@ def pack_rows(
     exponent of the smallest that is not 0 lies below that of infinity."""
     rows = tl.program_id(0) * ROWS + tl.arange(0, ROWS)
     is_row = rows < n
-    norm, error, is_clamped, largest, smallest = _pack(
+    norm, error, largest, smallest = _pack(
         X, rows, is_row, is_row, origin, scale, halves, d, width, 1.0, COLUMNS
     )
     tl.store(norms + rows, norm, mask=is_row)
-    tl.store(errors + rows, tl.where(is_clamped, float("inf"), error), mask=is_row)
+    tl.store(errors + rows, error, mask=is_row)
     peak = tl.max(tl.max(largest, 1), 0)
     depth = (0x7FF - (tl.min(tl.min(smallest, 1), 0) >> 20)).to(tl.int64)
     # Most programs set no record, and a read is cheaper than a queue of atomics on one address.
@@ -110,7 +108,6 @@ def pack_centers(
     scale: tl.tensor,
     halves: tl.tensor,
     norms: tl.tensor,
-    errors: tl.tensor,
     drifts: tl.tensor,
     slots: tl.tensor,
     k: tl.tensor,
@@ -120,17 +117,22 @@ def pack_centers(
     ROWS: tl.constexpr,
     COLUMNS: tl.constexpr,
 ) -> None:
-    """Pack -2 times the centres, and measure how far each lies from `previous`."""
+    """Pack -2 times the centres, measure how far each lies from `previous`, and copy it there."""
     rows = tl.program_id(0) * ROWS + tl.arange(0, ROWS)
     is_row, is_slot = rows < k, rows < padded_k
-    norm, error, is_clamped, _, _ = _pack(
+    norm, error, _, _ = _pack(
         centers, rows, is_row, is_slot, origin, scale, halves, d, width, -2.0, COLUMNS
     )
     tl.store(norms + rows, tl.where(is_row, norm, NEVER), mask=is_slot)
-    tl.store(errors + rows, tl.where(is_clamped, float("inf"), error), mask=is_slot)
     drift = tl.sqrt(exact_costs(centers, rows, previous, rows, is_row, d, COLUMNS))
     drift = (drift * tl.load(scale)).to(tl.float32) * ROUND_UP + 2.0**-40
     tl.store(drifts + rows, drift, mask=is_row)
+    tl.debug_barrier()  # other threads may still be reading `previous`
+    for first in range(0, d, COLUMNS):
+        columns = first + tl.arange(0, COLUMNS)
+        cells = rows.to(tl.int64)[:, None] * d + columns[None, :]
+        is_cell = is_row[:, None] & (columns < d)[None, :]
+        tl.store(previous + cells, tl.load(centers + cells, mask=is_cell), mask=is_cell)
     _record_max(slots + MAX_NORM, norm)
     _record_max(slots + MAX_ERROR, error)
     _record_max(slots + MAX_DRIFT, drift)

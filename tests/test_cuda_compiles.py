@@ -1,0 +1,75 @@
+"""Every variant of every kernel compiles, without a GPU, to what the engine launches."""
+
+import re
+from unittest import mock
+
+import numpy as np
+import pytest
+
+pytestmark = pytest.mark.needs("triton")
+
+DTYPES = ["float16", "bfloat16", "float32", "float64", "int8", "uint8", "int16", "uint16"]
+# Every packed width and block of columns, with d a multiple of 16 and not.
+WIDTHS = [3, 5, 16, 17, 32, 33, 48, 50, 64, 100, 128, 250, 256, 768, 4097]
+CLUSTER_COUNTS = [2, 40, 100, 300]
+# Ampere's consumer cards run the same tiles as the A100, with less to spare.
+SHARED_BYTES = {80: 99 * 1024, 90: 227 * 1024}
+TENSOR_CORE_INSTRUCTION = {80: "mma.sync", 90: "wgmma.mma_async"}
+KERNELS = {
+    "find_scale", "pack_rows", "pack_centers", "screen_rows", "filter_rows", "mark_candidates",
+    "decide_rows", "list_moves", "post_moves", "balance", "measure_costs",
+}  # fmt: skip
+
+
+def launches(dtype, d, capability):
+    """The distinct (kernel, parameters, tile) that fits on such rows would launch."""
+    import cupy
+    from backends import Cuda
+
+    from xpkmeans._engines.cuda import compiler, driver
+
+    seen = set()
+
+    def note(kernel, grid, tile, *arguments):
+        seen.add((kernel, compiler.describe(kernel, arguments), tuple(tile.items())))
+
+    hardware = driver.Hardware(capability, multiprocessors=1)
+    with mock.patch.multiple(driver, launch=note, hardware=lambda: hardware):
+        engine = Cuda().make_engine(np.ones((2, d)).astype(dtype))
+        for k in CLUSTER_COUNTS:
+            centers = cupy.zeros((k, d))
+            engine.forget()
+            engine.step(centers)
+            engine.costs(centers, engine.labels)
+    return seen
+
+
+@pytest.mark.parametrize("capability", [80, 90])
+@pytest.mark.parametrize("d", WIDTHS)
+def test_every_variant_compiles(machine, d, capability):
+    from xpkmeans._engines.cuda.compiler import compile_kernel
+
+    variants = set().union(*(launches(dtype, d, capability) for dtype in DTYPES))
+    assert {kernel.__name__ for kernel, _, _ in variants} == KERNELS
+    for kernel, parameters, tile in variants:
+        binary = compile_kernel(kernel, parameters, dict(tile), capability)
+        assert binary.shared_bytes <= SHARED_BYTES[capability]
+        uses_tensor_cores = TENSOR_CORE_INSTRUCTION[capability] in binary.ptx
+        assert uses_tensor_cores == (binary.name in ("filter_rows", "mark_candidates"))
+        declared = re.findall(rf"\.param [^\n]* {binary.name}_param_\d+", binary.ptx)
+        assert len(declared) == len(parameters) + binary.n_scratch
+        assert f".reqntid {binary.threads}" in binary.ptx
+        assert "fma.rn.f64" not in binary.ptx  # it would break exact ties
+
+
+def test_an_entry_with_other_parameters_is_refused(machine):
+    from xpkmeans._engines.cuda import compiler
+
+    kernel, parameters, tile = next(
+        launch for launch in launches("float32", 3, 90) if launch[0].__name__ == "screen_rows"
+    )
+    with (
+        mock.patch.object(compiler, "_entry_types", return_value=["u32"] * len(parameters)),
+        pytest.raises(RuntimeError, match="screen_rows was compiled with unexpected parameters"),
+    ):
+        compiler.compile_kernel(kernel, parameters, dict(tile), 90)
