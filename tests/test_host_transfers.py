@@ -1,6 +1,5 @@
 """Rows and labels stay on their device, and the host waits for it as seldom as it can."""
 
-import array_api_strict
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -17,7 +16,7 @@ def reads(backend, monkeypatch):
     """The sizes of the arrays read to the host, as they happen."""
     if hasattr(backend, "machine"):
         return backend.machine.reads
-    kind, sizes = type(array_api_strict.zeros(1)), []
+    kind, sizes = type(backend.put([0])), []
     export = kind.__dlpack__  # the only way off its devices, but for single numbers
 
     def spy(array, **options):

@@ -1,6 +1,5 @@
 """On a device that has no float64, centres are float32 and labels are still exact."""
 
-import array_api_strict as xp
 import numpy as np
 import oracle
 import pytest
@@ -13,8 +12,10 @@ from xpkmeans._namespace import to_host
 pytestmark = pytest.mark.needs("strict")
 
 
-def put(values):
-    return xp.asarray(values, device=xp.Device("no_float64"))
+def put(values, device="no_float64"):
+    import array_api_strict as xp
+
+    return xp.asarray(values, device=xp.Device(device))
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int32", "int16", "uint8"])
@@ -22,8 +23,8 @@ def put(values):
 def test_a_fit(rng, dtype, init):
     X, weights = (100 + 20 * blobs()).astype(dtype), rng.random(200)
     result = kmeans(put(X), 4, init=init, sample_weight=weights, tol=0, random_state=0)
-    assert (result.centers.dtype, result.centers.device) == (xp.float32, put(X).device)
     centers, labels, _ = result.to_numpy()
+    assert (centers.dtype, result.centers.device) == ("float32", put(X).device)
     oracle.assert_nearest(X, centers, labels)
     assert_allclose(centers, oracle.means(X, labels, weights), rtol=3e-7)
     assert result.inertia == pytest.approx(oracle.inertia(X, centers, labels, weights), rel=1e-5)
@@ -34,7 +35,7 @@ def test_rows_next_to_a_bisector(rng):
     X = near_ties(oracle.wide(centers), 2000, rng).astype("float32")
     labels, costs = assign(put(X), centers)
     oracle.assert_nearest(X, centers, to_host(labels))
-    assert costs.dtype == xp.float32
+    assert to_host(costs).dtype == "float32"
 
 
 @pytest.mark.parametrize("on_empty", ["farthest", "split"])
@@ -54,6 +55,6 @@ def test_squares_beyond_float32(exponent):
 
 
 def test_centres_from_a_device_with_float64():
-    centers = xp.asarray(column(0, 10), device=xp.Device("device1"))
+    centers = put(column(0, 10), "device1")
     labels, _ = assign(put(column(9, 1, dtype="float32")), centers)
     assert to_host(labels).tolist() == [1, 0]

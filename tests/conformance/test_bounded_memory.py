@@ -1,6 +1,5 @@
 """No n x k array, and no wide copy of narrow rows."""
 
-import contextlib
 import gc
 import tracemalloc
 
@@ -11,13 +10,13 @@ from samples import blobs
 from xpkmeans._engines import portable
 
 
-@contextlib.contextmanager
-def at_most(size):
+def peak_bytes(backend, X, k):
     """NumPy reports its allocations to tracemalloc, so this sees the stand-in's too."""
+    backend.native_kmeans(X, k, init=X[:k], max_iter=1)  # so that no compiler is measured
     tracemalloc.start()
     try:
-        yield
-        assert tracemalloc.get_traced_memory()[1] <= size
+        backend.native_kmeans(X, k, init=X[:k], max_iter=1)
+        return tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
 
@@ -31,18 +30,14 @@ def _small_chunks(monkeypatch):
 def test_no_table_of_rows_by_centres(backend):
     n, k = 30_000, 2000
     X = backend.put(blobs(n, 2, dtype="float32"))
-    backend.native_kmeans(X[: 2 * k], k, init=X[:k], max_iter=1)  # compiles
-    with at_most(n * k):  # a byte a pair
-        backend.native_kmeans(X, k, init=X[:k], max_iter=1)
+    assert peak_bytes(backend, X, k) < n * k  # a byte a pair
 
 
 @pytest.mark.only("cpu", "numpy", "cupy-standin")
 @pytest.mark.parametrize("dtype", ["uint8", "float16"])
 def test_narrow_rows_are_not_copied_to_a_wider_type(backend, rng, dtype):
     X = backend.put(np.tile(rng.integers(256, size=(5000, 100)).astype(dtype), (10, 1)))
-    backend.native_kmeans(X[:100], 3, init=X[:3], max_iter=1)  # compiles
-    with at_most(4 * X.size):
-        backend.native_kmeans(X, 3, init=X[:3], max_iter=1)
+    assert peak_bytes(backend, X, 3) < 4 * X.size
 
 
 @pytest.mark.only("cupy-standin", "cuda-interpreted")
