@@ -13,8 +13,8 @@ from ..._namespace import Array
 from .block import Block
 from .filter import DOWN, INFINITY, UP, ZERO
 from .jit import routine
-from .simd.arithmetic import fill, lane_numbers, maximum, minimum
-from .simd.memory import LANES, append_lanes, gather, load, store
+from .simd.arithmetic import fill, maximum, minimum
+from .simd.memory import LANES, SWEEP, append_lanes, gather, load, store
 
 
 class Drift(NamedTuple):
@@ -40,12 +40,21 @@ def loosen(block: Block, drift: Drift, previous: Array, unsure: Array) -> int:
             store(lower, block.lower, group, row)
             store(minimum(lower, load(LANES, lowest, row)), lowest, row)
 
-    count = 0
     for row in range(0, block.n_rows, LANES):
         labels = load(LANES, block.labels, row)
         store(labels, previous, row)
         upper = (load(LANES, block.upper, row) + gather(drift.of_center, labels)) * UP
         store(upper, block.upper, row)
-        is_row = lane_numbers(LANES) < block.n_rows - row
-        count = append_lanes(unsure, count, (load(LANES, lowest, row) <= upper) & is_row, row)
+    return list_failing(lowest, block.upper, block.n_rows, unsure)
+
+
+@routine
+def list_failing(lower: Array, upper: Array, n_rows: int, rows: Array) -> int:
+    """List the rows whose lower bound does not exceed their upper bound; return their number."""
+    count = 0
+    for row in range(0, n_rows, SWEEP):
+        fails = load(SWEEP, lower, row) <= load(SWEEP, upper, row)
+        count = append_lanes(rows, count, fails, row)
+    while count and rows[count - 1] >= n_rows:
+        count -= 1
     return count

@@ -7,9 +7,10 @@ import numpy as np
 from ..._namespace import Array
 from .exact import exact_cost
 from .filter import HUGE, Frame, bracket, floor, in_frame, pack, word_layout
-from .jit import kernel
+from .jit import inline, kernel
 from .pool import Tasks, claim
-from .simd.memory import LANES, aligned_zeros, round_up
+from .simd.arithmetic import Vector
+from .simd.memory import LANES, aligned_zeros, load, round_up
 from .tuning import PANEL, SPLIT_ROUNDS
 
 
@@ -21,14 +22,13 @@ class Codebook(NamedTuple):
     label_at: Array
     slot_of: Array
     """(k,), by label."""
-    slots: Array
-    """0, 1, 2 and so on."""
     group_at: Array
     points: Array
     """(slots, padded words)."""
     panels: Array
     """(panels, words, PANEL): the same, transposed."""
-    floors: Array
+    half_floors: Array
+    """Halved, so that half a score is one subtraction away from a product."""
     group_size: int
 
 
@@ -38,13 +38,12 @@ def blank_codebook(order: Array, d: int, frame: Frame, group_size: int) -> Codeb
     slots = np.arange(round_up(k, PANEL), dtype=np.uint32)
     return Codebook(
         centers=np.zeros((k, d)),
-        label_at=order.astype(np.int32),
+        label_at=order.astype(np.uint32),
         slot_of=np.argsort(order).astype(np.uint32),
-        slots=slots,
         group_at=slots // np.uint32(group_size),
         points=aligned_zeros((len(slots), round_up(words, LANES)), dtype),
         panels=aligned_zeros((len(slots) // PANEL, words, PANEL), dtype),
-        floors=np.full(len(slots), np.inf, np.float32),
+        half_floors=np.full(len(slots), np.inf, np.float32),
         group_size=group_size,
     )
 
@@ -60,11 +59,18 @@ def write_panels(centers: Array, frame: Frame, book: Codebook, drifts: Array, ta
             drifts[label] = bracket(moved, frame)[1]
             norm = pack(centers, label, frame, book.points, slot)
             # A centre beyond the frame's range is a candidate for every row.
-            book.floors[slot] = floor(norm, frame) if norm <= frame.max_norm else -HUGE
+            book.half_floors[slot] = floor(norm, frame) / 2 if norm <= frame.max_norm else -HUGE
             for column in range(d):
                 book.centers[label, column] = centers[label, column]
             for column in range(book.panels.shape[1]):
                 book.panels[panel, column, slot % PANEL] = book.points[slot, column]
+
+
+@inline
+def scores_of(products: Vector, book: Codebook, first_slot: int) -> Vector:
+    """A row's scores in a panel, less the row's floor."""
+    halves = load(PANEL, book.half_floors, first_slot) - products
+    return halves + halves
 
 
 def order_by_nearness(centers: Array, frame: Frame, group_size: int) -> Array:

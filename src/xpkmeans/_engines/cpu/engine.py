@@ -13,11 +13,11 @@ from .jit import cache_folder
 from .labelling import Labeller, new_labels
 from .moments import Moments
 from .peak import write_peaks
+from .plan import reading_work
 from .pool import share, thread_limit, threads_for
 from .simd.rows import readable
 from .simd.target import VECTOR_BITS
 from .tuning import SCAN_VALUES
-from .plan import reading_work
 
 
 class CpuEngine(Engine):
@@ -94,7 +94,7 @@ class CpuEngine(Engine):
         return True
 
     def _sum_afresh(self, anchors: Array) -> Moments:
-        moments = Moments(self._X, self._weights, anchors)
+        moments = Moments(self._X, self._weights, anchors, self.data.dtype == np.float64)
         moments.add_all(self._labels)
         return moments
 

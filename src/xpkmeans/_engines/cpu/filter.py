@@ -33,7 +33,7 @@ from .simd.arithmetic import (
 from .simd.memory import LANES, load, round_up
 from .simd.rows import read
 from .simd.words import encode
-from .tuning import MAX_BLUR
+from .tuning import MAX_BLUR, SHORT_POINT
 
 ZERO = np.float32(0)
 INFINITY = np.float32(np.inf)
@@ -107,7 +107,7 @@ def _error(additions: float) -> np.float32:
 
 def word_layout(frame: Frame, d: int) -> tuple[int, type]:
     """The number of words in a point, and their dtype."""
-    return (-(-d // 2), np.int32) if frame.blur else (d, np.float32)
+    return (max(-(-d // 2), SHORT_POINT), np.int32) if frame.blur else (d, np.float32)
 
 
 def in_frame(values: Array, frame: Frame) -> Array:
@@ -163,6 +163,13 @@ def distance_above(score: Vector, row_norm: Vector, frame: Frame) -> Vector:
     square = (score + slack) * (UP / maximum(np.float32(1) - np.float32(4) * frame.error, ZERO))
     is_trusted = magnitude(square) + row_norm < _TRUSTED_SQUARE
     return where(is_trusted, (sqrt(square) + frame.blur) * UP, INFINITY)
+
+
+@inline
+def score_beyond(distance: Vector, frame: Frame) -> Vector:
+    """A centre whose score reaches this is farther than `distance`."""
+    root = (distance + frame.blur) * UP
+    return root * root
 
 
 @inline

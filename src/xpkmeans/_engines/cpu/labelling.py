@@ -18,7 +18,7 @@ from .pool import Tasks, claim, share, threads_for
 from .search_all import AllScratch, new_all_scratch, search_all
 from .search_panels import PanelScratch, new_panel_scratch, search_panels
 from .shortlist import Shortlist, new_shortlist
-from .simd.memory import LANES, aligned_zeros, prefetch
+from .simd.memory import LANES, SWEEP, aligned_zeros, prefetch
 from .tuning import PREFETCH_ROWS
 from .verdict import decide
 
@@ -92,7 +92,7 @@ class Labeller:
 
 def new_labels(n: int) -> Array:
     """Zeros for n rows, and enough more that kernels can take whole vectors."""
-    return np.zeros(n + LANES, np.int32)
+    return np.zeros(n + SWEEP, np.int32)
 
 
 @kernel

@@ -27,7 +27,7 @@ from .simd.arithmetic import (
     vector_of,
     where,
 )
-from .simd.memory import LANES, aligned_zeros, append_lanes, load, prefetch, round_up, store
+from .simd.memory import LANES, SWEEP, aligned_zeros, append_lanes, load, prefetch, round_up, store
 from .simd.rows import read
 from .tuning import PREFETCH_ROWS
 
@@ -35,8 +35,8 @@ _WIDTH = 4
 """The lanes of a vector of sums. The first vector holds the three totals below."""
 _SCATTER, _WEIGHT, _MEMBERS = range(3)
 # A sum is taken afresh once this many times its value has passed through it.
-_MAX_TURNOVER = 2.0**20
-_BATCH_ROWS = 1024
+_MAX_TURNOVER = 2.0**10
+_BATCH_ROWS = 4096
 _NOBODY = -1
 
 
@@ -46,10 +46,11 @@ class _Sums(NamedTuple):
     """(shards, k, 2, totals and padded offsets)."""
     turnover: Array
     """(shards, k, totals): the magnitudes of all that was ever added."""
+    is_double: bool
 
 
 class Moments:
-    def __init__(self, X: Array, weights: Array, anchors: Array) -> None:
+    def __init__(self, X: Array, weights: Array, anchors: Array, is_double: bool) -> None:
         """`weights` is empty if all rows weigh the same."""
         (n, d), k = X.shape, len(anchors)
         width = round_up(d, _WIDTH)
@@ -60,6 +61,7 @@ class Moments:
             aligned_zeros((k, width), np.float64),
             aligned_zeros((shards, k, 2, _WIDTH + width), np.float64),
             aligned_zeros((shards, k, _WIDTH), np.float64),
+            is_double,
         )
         self._anchors = self._sums.anchors[:, :d]
         self._anchors[:] = anchors
@@ -130,10 +132,10 @@ def _transfer_rows(
         end = start + (stop - start) * (shard + 1) // shards
         for first in range(start + (stop - start) * shard // shards, end, _BATCH_ROWS):
             n_moved = 0
-            for row in range(first, min(first + _BATCH_ROWS, end), LANES):
-                has_moved = lane_numbers(LANES) < min(end - row, LANES)
+            for row in range(first, min(first + _BATCH_ROWS, end), SWEEP):
+                has_moved = lane_numbers(SWEEP) < min(end - row, SWEEP)
                 if len(previous):
-                    has_moved = has_moved & (load(LANES, labels, row) != load(LANES, previous, row))
+                    has_moved = has_moved & (load(SWEEP, labels, row) != load(SWEEP, previous, row))
                 n_moved = append_lanes(moved, n_moved, has_moved, row - first)
             counts[shard, part] += n_moved
 
@@ -168,7 +170,12 @@ def _add_row(
         if column + _WIDTH > d:
             gaps = where(lane_numbers(_WIDTH) < d - column, gaps, 0)
         squares = squares + gaps * gaps
-        _add_exactly(gaps * signed, sums.pairs, shard, cluster, _WIDTH + column)
+        place = _WIDTH + column
+        if sums.is_double:
+            _add_exactly(gaps * signed, sums.pairs, shard, cluster, place)
+        else:
+            offsets = load(_WIDTH, sums.pairs, shard, cluster, 0, place) + gaps * signed
+            store(offsets, sums.pairs, shard, cluster, 0, place)
     totals = vector_of(total(squares) * signed, signed, sign, 0.0)
     _add_exactly(totals, sums.pairs, shard, cluster, 0)
     turnover = load(_WIDTH, sums.turnover, shard, cluster, 0) + magnitude(totals)

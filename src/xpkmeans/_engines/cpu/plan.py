@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from ..._namespace import Array
 from . import tuning
-from .simd.memory import LANES, round_up
+from .simd.memory import SWEEP, round_up
 from .simd.target import MULTIPLIES_PAIRS
 from .tuning import PANEL
 
@@ -28,23 +28,22 @@ def search_work(n: int, d: int, k: int) -> int:
 
 
 def repays_integers(n: int, d: int, k: int, is_repeated: bool) -> bool:
-    return MULTIPLIES_PAIRS and d >= 4 and (is_repeated or k >= 256) and n >= 256
+    return MULTIPLIES_PAIRS and (is_repeated or k >= 256) and n >= 256
 
 
 def plan(X: Array, words: int, k: int, threads: int, keeps_bounds: bool) -> Plan:
     """`words` is the length of a point."""
     n, n_panels = len(X), -(-k // PANEL)
-    by_panel = (
-        (k > 32 and k * words > 1024 or k > 8 and words > 128)
-        if keeps_bounds
-        else (words > 48 and k > 64)
-    )
+    if keeps_bounds:
+        by_panel = n_panels > 2 and k * (words + tuning.SCORE_WORK) >= tuning.PANEL_WORK
+    else:
+        by_panel = k * words >= tuning.CACHED_WORDS
 
     # Bytes a row that may outlive a pass. Points come first, if they leave a fair share.
     budget = (X.nbytes + tuning.SPARE_BYTES) // n + tuning.SPARE_ROW_BYTES
     keeps_points = keeps_bounds and 4 * words <= budget * 2 // 3
     affordable = (budget - 4 * words * keeps_points) // 4 if keeps_bounds else n_panels
-    n_groups = min(n_panels, affordable) if by_panel else 1
+    n_groups = min(n_panels * words // tuning.GROUP_WORDS, n_panels, affordable) if by_panel else 1
 
     # Long blocks fill the tiles. But a block should stay in cache, end soon enough for Ctrl-C,
     # and leave every thread a few.
@@ -55,5 +54,5 @@ def plan(X: Array, words: int, k: int, threads: int, keeps_bounds: bool) -> Plan
         tuning.WORK_PER_PAUSE // (k * words),
         n // (4 * threads),
     )
-    rows = round_up(max(rows, 1), max(PANEL, 2 * LANES))
+    rows = round_up(max(rows, 1), SWEEP)
     return Plan(by_panel, PANEL * -(-n_panels // n_groups), keeps_points, rows)

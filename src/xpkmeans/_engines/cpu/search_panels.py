@@ -6,25 +6,36 @@ import numpy as np
 
 from ..._namespace import Array
 from .block import Block
-from .codebook import Codebook
-from .filter import INFINITY, ZERO, Frame, distance_above, distance_below, floor
+from .bounds import list_failing
+from .codebook import Codebook, scores_of
+from .filter import INFINITY, ZERO, Frame, distance_above, distance_below, floor, score_beyond
 from .jit import inline, routine
-from .shortlist import Shortlist
+from .shortlist import Shortlist, pad
 from .simd.arithmetic import (
     Vector,
     fill,
     lane_numbers,
     least,
+    least_of_rows,
     lowest_bit,
     maximum,
     minimum,
-    multiply_add,
     to_bits,
     to_float32,
     total,
     where,
 )
-from .simd.memory import LANES, aligned_zeros, append_lanes, gather, load, prefetch, scatter, store
+from .simd.memory import (
+    LANES,
+    SWEEP,
+    aligned_zeros,
+    append_lanes,
+    gather,
+    load,
+    prefetch,
+    scatter,
+    store,
+)
 from .simd.words import add_products, dot_tile
 from .tuning import PANEL, PREFETCH_ROWS, TILE_ROWS
 
@@ -32,29 +43,29 @@ _SETTLED = np.float32(-np.inf)
 
 
 class PanelScratch(NamedTuple):
-    """By row of the block. One more row, the spare, pads lists and takes unwanted writes."""
-
-    scores: Array
-    """Those of the best panel so far."""
-    panel: Array
+    # By place in the list of rows that meet the current group:
     listed: Array
-    """Not by row: the rows that the current group must meet."""
+    scores: Array
     lows: Array
-    """Their lowest scores in that group."""
+    """The lowest score in the group."""
+    contenders: Array
+    """Not by place but places: those whose lowest score in the current panel is within cutoff."""
+    # By row of the block:
     reach: Array
     """The upper bound, if the row needs a search."""
+    cutoff: Array
+    """A score from which a centre is of no interest."""
+    slots: Array
     best: Array
     second: Array
-    """The lowest score outside the best panel."""
-    spare: np.uint32
 
 
 def new_panel_scratch(block_rows: int) -> PanelScratch:
-    length = block_rows + PANEL
-    indexes, floats = aligned_zeros((2, length), np.uint32), aligned_zeros((4, length))
-    return PanelScratch._make(
-        (aligned_zeros((length, PANEL)), *indexes, *floats, np.uint32(block_rows))
-    )
+    length = block_rows + SWEEP
+    listed, contenders, slots = aligned_zeros((3, length), np.uint32)
+    lows, reach, cutoff, best, second = aligned_zeros((5, length))
+    scores = aligned_zeros((length, PANEL))
+    return PanelScratch(listed, scores, lows, contenders, reach, cutoff, slots, best, second)
 
 
 @routine
@@ -63,27 +74,25 @@ def search_panels(
 ) -> int:
     """Drop from `found` the rows that prove settled, fill in the rest, and return their number."""
     for row in range(0, block.n_rows, LANES):
-        is_open = (lane_numbers(LANES) < block.n_rows - row) & (not block.has_bounds)
-        store(where(is_open, fill(LANES, INFINITY), _SETTLED), scratch.reach, row)
+        store(fill(LANES, _SETTLED if block.has_bounds else INFINITY), scratch.reach, row)
+        store(fill(LANES, INFINITY), scratch.cutoff, row)
         store(fill(LANES, INFINITY), scratch.best, row)
         store(fill(LANES, INFINITY), scratch.second, row)
     if block.has_bounds:
-        count = _tighten(block, frame, book, found, count, scratch.reach)
+        _tighten(block, frame, book, found, count, scratch)
+        count = list_failing(block.lowest, scratch.reach, block.n_rows, found.rows)
 
-    panel = 0
+    panel = np.intp(0)  # Numba would compile `_meet_panel` again for a literal
     for group in range(len(block.lower) if count else 0):
-        n_listed = 0
-        for row in range(0, block.n_rows, LANES):
-            fails = load(LANES, block.lower, group, row) <= load(LANES, scratch.reach, row)
-            n_listed = append_lanes(scratch.listed, n_listed, fails, row)
-        store(fill(LANES, scratch.spare), scratch.listed, n_listed)
+        n_listed = list_failing(block.lower[group], scratch.reach, block.n_rows, scratch.listed)
+        pad(scratch.listed, n_listed)
         for place in range(0, n_listed, LANES):
             store(fill(LANES, INFINITY), scratch.lows, place)
-
         while panel < len(book.panels) and book.group_at[panel * PANEL] == group:
             _meet_panel(block.points, book, panel, n_listed, scratch)
             panel += 1
 
+        pad(scratch.lows, n_listed)
         for place in range(0, n_listed, LANES):
             rows = load(LANES, scratch.listed, place)
             lows = load(LANES, scratch.lows, place) + floor(gather(block.norms, rows), frame)
@@ -91,43 +100,43 @@ def search_panels(
 
     for place in range(count):
         row = found.rows[place]
-        scores = load(PANEL, scratch.scores, row, 0)
-        lane = lowest_bit(to_bits(scores == scratch.best[row]))
-        runner_up = least(where(lane_numbers(PANEL) == lane, INFINITY, scores))
-        found.slots[place] = scratch.panel[row] * PANEL + lane
-        found.best[place] = scratch.best[row]
-        found.second[place] = minimum(runner_up, scratch.second[row])
+        found.slots[place] = scratch.slots[row]
+        found.best[place], found.second[place] = scratch.best[row], scratch.second[row]
     return count
 
 
 @inline
 def _tighten(
-    block: Block, frame: Frame, book: Codebook, found: Shortlist, count: int, reach: Array
-) -> int:
-    """Measure each row against its own centre, and keep those whose bounds still fail."""
+    block: Block, frame: Frame, book: Codebook, found: Shortlist, count: int, scratch: PanelScratch
+) -> None:
+    """Measure each row against its own centre, and give a reach to those whose bounds still fail."""
     for place in range(count):
         row = found.rows[place]
         for column in range(0, block.points.shape[1], 2 * LANES):
             prefetch(block.points, found.rows[place + PREFETCH_ROWS], column)
         slot = found.slots[place] = book.slot_of[np.uint32(block.labels[row])]
         product = _dot(block.points, row, book.points, slot)
-        found.best[place] = multiply_add(product, -2, book.floors[slot])
-    for place in range(0, count, LANES):
-        norms = gather(block.norms, load(LANES, found.rows, place))
-        scores = load(LANES, found.best, place) + floor(norms, frame)
-        store(distance_above(scores, norms, frame), found.best, place)
+        found.best[place] = 2 * (book.half_floors[slot] - product)
 
-    n_kept = np.uint32(0)
-    for place in range(count):
-        row, group, upper = found.rows[place], book.group_at[found.slots[place]], found.best[place]
-        is_open = block.lowest[row] <= upper
-        block.upper[row] = upper
-        reach[row] = where(is_open, upper, _SETTLED)
-        # The row's own centre must compete, but no lower bound speaks for it.
-        block.lower[group, row] = where(is_open, ZERO, block.lower[group, row])
-        found.rows[n_kept] = row
-        n_kept = np.uint32(n_kept + is_open)
-    return int(n_kept)
+    pad(found.rows, count)
+    pad(found.slots, count)
+    pad(found.best, count)
+    stride = block.lower.shape[1]
+    for place in range(0, count, LANES):
+        rows = load(LANES, found.rows, place)
+        norms = gather(block.norms, rows)
+        upper = distance_above(load(LANES, found.best, place) + floor(norms, frame), norms, frame)
+        is_open = gather(block.lowest, rows) <= upper
+        # An open row's own centre must compete, though no lower bound speaks for it.
+        own = gather(book.group_at, load(LANES, found.slots, place)) * stride + rows
+        scatter(fill(LANES, ZERO), block.lower, where(is_open, own, stride - 1))
+        scatter(upper, block.upper, rows)
+        scatter(where(is_open, upper, _SETTLED), scratch.reach, rows)
+
+    # In a group of several panels, the winner's bound needs the runner-up, however far that is.
+    for row in range(0, block.n_rows if book.group_size == PANEL else 0, LANES):
+        cutoff = score_beyond(load(LANES, scratch.reach, row), frame)
+        store(cutoff - floor(load(LANES, block.norms, row), frame), scratch.cutoff, row)
 
 
 @inline
@@ -144,18 +153,29 @@ def _dot(points: Array, row: int, centers: Array, slot: int) -> Vector:
 def _meet_panel(
     points: Array, book: Codebook, panel: int, n_listed: int, scratch: PanelScratch
 ) -> None:
-    columns = book.panels[panel]
-    first = 0
-    while first < n_listed:
-        for products in dot_tile(TILE_ROWS, PANEL, columns, points, scratch.listed, first):
-            place = np.uint32(first)
-            row = scratch.listed[place]
-            scores = multiply_add(products, -2, load(PANEL, book.floors, panel * PANEL))
-            low, best = least(scores), scratch.best[row]
-            scratch.lows[place] = minimum(low, scratch.lows[place])
-            scratch.second[row] = minimum(maximum(low, best), scratch.second[row])
-            scratch.best[row] = minimum(best, low)
-            keeper = where(low < best, row, scratch.spare)  # a branch would be hard to predict
-            store(scores, scratch.scores, keeper, 0)
-            scratch.panel[keeper] = panel
-            first += 1
+    columns, first_slot = book.panels[panel], panel * PANEL
+    place = 0
+    while place < n_listed:
+        for products in dot_tile(
+            TILE_ROWS, PANEL, columns, len(columns), points, scratch.listed, place
+        ):
+            store(scores_of(products, book, first_slot), scratch.scores, place, 0)
+            place += 1
+
+    n_contenders = 0
+    for place in range(0, n_listed, LANES):
+        lows = least_of_rows(PANEL, scratch.scores, place)
+        store(minimum(lows, load(LANES, scratch.lows, place)), scratch.lows, place)
+        contends = lows < gather(scratch.cutoff, load(LANES, scratch.listed, place))
+        is_listed = lane_numbers(LANES) < n_listed - place
+        n_contenders = append_lanes(scratch.contenders, n_contenders, contends & is_listed, place)
+
+    for place in scratch.contenders[:n_contenders]:
+        row, scores = scratch.listed[place], load(PANEL, scratch.scores, place, 0)
+        low, best = least(scores), scratch.best[row]
+        lane = lowest_bit(to_bits(scores == low))
+        runner_up = least(where(lane_numbers(PANEL) == lane, INFINITY, scores))
+        second = minimum(minimum(maximum(low, best), runner_up), scratch.second[row])
+        scratch.slots[row] = where(low < best, first_slot + lane, scratch.slots[row])
+        scratch.best[row], scratch.second[row] = minimum(low, best), second
+        scratch.cutoff[row] = minimum(second, scratch.cutoff[row])

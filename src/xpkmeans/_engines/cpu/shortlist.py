@@ -5,7 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._namespace import Array
-from .simd.memory import aligned_zeros
+from .jit import inline
+from .simd.arithmetic import fill
+from .simd.memory import LANES, SWEEP, aligned_zeros, store
 from .tuning import PANEL
 
 
@@ -26,6 +28,12 @@ class Shortlist(NamedTuple):
     """The same for the runner-up."""
 
 
+@inline
+def pad(items: Array, count: int) -> None:
+    """Repeat the last of `count` items, so that a whole vector of them is safe to scatter."""
+    store(fill(LANES, items[max(count - 1, 0)]), items, count)
+
+
 def new_shortlist(block_rows: int) -> Shortlist:
-    length = block_rows + 2 * PANEL
+    length = block_rows + 2 * PANEL + SWEEP
     return Shortlist(*aligned_zeros((3, length), np.uint32), *aligned_zeros((2, length)))

@@ -6,8 +6,9 @@ PANEL = 16 if IS_ARM else VECTOR_BITS // 16
 """The width of a tile: two registers of float32, or four of NEON's 32."""
 TILE_ROWS = 6
 """Rows against a panel of centres. Twelve sums and their operands fill x86's 16 registers."""
-TILE_CENTERS = 4
-"""Centres against a panel of rows. Eight sums hide the latency, and leave room for the minima."""
+SHORT_POINT = 2
+"""Points of this many words have a search of their own, with no loop over words: for up to four
+columns, the loop would cost as much as the products."""
 
 # Work is counted in multiply-adds of a tile, of which a core does some 2^35 a second.
 READ_WORK = 16
@@ -26,7 +27,7 @@ SCAN_VALUES = 1 << 16
 PREFETCH_ROWS = 4
 """How far ahead in a list of rows to prefetch."""
 
-MAX_SHARDS = 64
+MAX_SHARDS = 16
 SHARD_SUMS = 1 << 15
 """Shards of rows keep their own sums, to work in parallel. Every step adds up this many at most."""
 SHARD_ROWS = 1 << 12
@@ -41,6 +42,9 @@ MAX_BLUR = 1 / 256
 """Rounding to integers may change distances by this share of a typical row's distance from the
 origin. With more, so many rows need an exact check that float32 is faster."""
 
+PANEL_WORK = 6000
+CACHED_WORDS = 1 << 17
+GROUP_WORDS = 8
 BLOCK_ROWS = 4096
 PANEL_BLOCK_ROWS = 1024
 BLOCK_WORDS = 1 << 18

@@ -3,13 +3,14 @@
 import numpy as np
 
 from .block import Block
-from .codebook import Codebook
+from .bounds import list_failing
+from .codebook import Codebook, scores_of
 from .exact import exact_cost
 from .filter import INFINITY, Frame, bracket, distance_above, distance_below, floor
 from .jit import inline, routine
-from .shortlist import Shortlist
-from .simd.arithmetic import lane_numbers, least, lowest_bit, minimum, multiply_add, to_bits, where
-from .simd.memory import LANES, append_lanes, gather, load, store
+from .shortlist import Shortlist, pad
+from .simd.arithmetic import lane_numbers, least, lowest_bit, minimum, to_bits, where
+from .simd.memory import LANES, gather, load, scatter, store
 from .simd.words import dot_tile
 from .tuning import PANEL
 
@@ -17,23 +18,30 @@ from .tuning import PANEL
 @routine
 def decide(block: Block, frame: Frame, book: Codebook, found: Shortlist, count: int) -> None:
     """Give each row the centre of lowest score, unless another may be as near."""
-    uppers, rivals, close, n_close = found.best, found.second, found.close, 0
+    pad(found.rows, count)
+    pad(found.slots, count)
+    pad(found.best, count)
+    pad(found.second, count)
     for first in range(0, count, LANES):
         norms = gather(block.norms, load(LANES, found.rows, first))
         upper = distance_above(load(LANES, found.best, first) + floor(norms, frame), norms, frame)
         rival = distance_below(load(LANES, found.second, first) + floor(norms, frame), frame)
-        store(upper, uppers, first)
-        store(rival, rivals, first)
-        is_close = (rival <= upper) & (lane_numbers(LANES) < count - first)
-        n_close = append_lanes(close, n_close, is_close, first)
+        store(upper, found.best, first)
+        store(rival, found.second, first)
 
-    for place in range(count):
-        row, slot = found.rows[place], found.slots[place]
-        block.labels[row] = book.label_at[slot]
-        block.upper[row] = uppers[place]
-        block.lower[book.group_at[slot], row] = rivals[place]
+    is_ordered = len(block.lower) > 1
+    for first in range(0, count, LANES):
+        rows, slots = load(LANES, found.rows, first), load(LANES, found.slots, first)
+        uppers, rivals = load(LANES, found.best, first), load(LANES, found.second, first)
+        if is_ordered:
+            scatter(rivals, block.lower, gather(book.group_at, slots) * block.lower.shape[1] + rows)
+            slots = gather(book.label_at, slots)
+        else:
+            scatter(rivals, block.lower, rows)
+        scatter(slots, block.labels, rows)
+        scatter(uppers, block.upper, rows)
 
-    for place in close[:n_close]:
+    for place in found.close[: list_failing(found.second, found.best, count, found.close)]:
         _recheck(block, frame, book, found, place)
 
 
@@ -47,8 +55,9 @@ def _recheck(block: Block, frame: Frame, book: Codebook, found: Shortlist, place
         first = panel * PANEL
         if block.lower[book.group_at[first], row] > reach:
             continue
-        (products,) = dot_tile(1, PANEL, book.panels[panel], block.points, found.rows, place)
-        scores = multiply_add(products, -2, load(PANEL, book.floors, first)) + row_floor
+        columns = book.panels[panel]
+        (products,) = dot_tile(1, PANEL, columns, len(columns), block.points, found.rows, place)
+        scores = scores_of(products, book, first) + row_floor
         lower = distance_below(scores, frame)
         lowest_ruled_out = minimum(least(where(lower <= reach, INFINITY, lower)), lowest_ruled_out)
         candidates = to_bits((lower <= reach) & (lane_numbers(PANEL) < len(book.centers) - first))

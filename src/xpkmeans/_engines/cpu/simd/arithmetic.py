@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 
 from .primitive import INT32, Emitter, NumbaType, Operand, Value, VectorType, define, primitive
 
@@ -100,6 +101,27 @@ def least(emit: Emitter, vector: Operand) -> Value:
     return emit.builder.extract_element(value, INT32(0))
 
 
+@primitive(lambda width, table, first: VectorType(table.dtype, 8))
+def least_of_rows(emit: Emitter, width: Operand, table: Operand, first: Operand) -> Value:
+    """`table[first : first + 8].min(axis=1)`, for a third of the cost of eight calls of `least`."""
+    vector = emit.context.get_value_type(emit.result)
+    start = emit.address(table, emit.index(first), cgutils.intp_t(0))
+    parts = [
+        emit.load(emit.builder.gep(start, [INT32(offset)]), vector)
+        for offset in range(0, 8 * width.type.literal_value, 8)
+    ]
+    while len(parts) > 8:
+        parts = [_pick(emit, "<", *parts[i : i + 2]) for i in range(0, len(parts), 2)]
+    neighbours = (0, 2, 8, 10, 4, 6, 12, 14), (1, 3, 9, 11, 5, 7, 13, 15)
+    halves = (0, 1, 2, 3, 8, 9, 10, 11), (4, 5, 6, 7, 12, 13, 14, 15)
+    for rivals in (neighbours, neighbours, halves):
+        parts = [
+            _pick(emit, "<", *(emit.shuffle(parts[i], parts[i + 1], lanes) for lanes in rivals))
+            for i in range(0, len(parts), 2)
+        ]
+    return parts[0]
+
+
 @primitive(lambda vector: vector.dtype)
 def total(emit: Emitter, vector: Operand) -> Value:
     """The sum of the lanes, neighbours first."""
@@ -138,12 +160,7 @@ def _define_operator(function: object, emit: Callable[..., Value], dtype: NumbaT
         kind = _common(*operands)
         return VectorType(dtype or kind.dtype, kind.lanes) if isinstance(kind, VectorType) else None
 
-    patterns = [
-        (VectorType, VectorType),
-        (VectorType, types.Number),
-        (types.Number, VectorType),
-        (VectorType, types.Boolean),
-    ]
+    patterns = [(VectorType, VectorType), (VectorType, types.Number), (types.Number, VectorType)]
     define(function, result, emit, patterns)
 
 

@@ -12,7 +12,9 @@ from ...._namespace import Array, DType
 from .primitive import INT32, Emitter, Operand, Value, VectorType, nothing, primitive
 
 LANES = 8
-"""The lanes of the vectors that `append_lanes` and `transpose` take."""
+"""The lanes of an ordinary vector."""
+SWEEP = 4 * LANES
+"""The lanes of a sweep over rows. Longer steps keep `append_lanes` from waiting on itself."""
 CACHE_LINE = 64
 
 # For each mask of LANES bits, the numbers of its set bits, in order and padded.
@@ -63,9 +65,10 @@ def gather(emit: Emitter, array: Operand, indexes: Operand) -> Value:
 
 @primitive(nothing)
 def scatter(emit: Emitter, vector: Operand, array: Operand, indexes: Operand) -> None:
-    """`array[indexes] = vector`."""
+    """`array.flat[indexes] = vector`."""
     for element, index in zip(_lanes(emit, vector), _lanes(emit, indexes), strict=True):
-        emit.builder.store(element.value, emit.address(array, emit.index(index)))
+        address = emit.builder.gep(emit.array(array).data, [emit.index(index)])
+        emit.builder.store(element.value, address)
 
 
 @primitive(lambda *operands: types.intp)
@@ -74,18 +77,21 @@ def append_lanes(
 ) -> Value:
     """Append `first + lane` to `items[:count]` for each lane of `mask`; return the new count.
 
-    It does not branch, but may write LANES items whatever the mask.
+    It does not branch, but may write an item for every lane whatever the mask.
     """
-    builder, numbers = emit.builder, VectorType(types.int32, LANES)
-    bits = builder.zext(builder.bitcast(mask.value, ir.IntType(LANES)), cgutils.intp_t)
+    builder, length = emit.builder, emit.index(count)
     table = emit.context.insert_const_bytes(builder.module, _SET_BITS)
-    entry = builder.gep(table, [builder.mul(bits, bits.type(LANES))])
-    lanes = emit.load(entry, ir.VectorType(ir.IntType(8), LANES))
-    lanes = builder.zext(lanes, ir.VectorType(INT32, LANES))
-    emit.store(
-        builder.add(lanes, emit.cast(first, numbers)), emit.address(items, emit.index(count))
-    )
-    return builder.add(emit.index(count), emit.call("ctpop", bits))
+    numbers = emit.cast(first, VectorType(types.int32, LANES))
+    all_bits = builder.bitcast(mask.value, ir.IntType(mask.type.lanes))
+    for start in range(0, mask.type.lanes, LANES):
+        bits = builder.zext(builder.lshr(all_bits, all_bits.type(start)), length.type)
+        bits = builder.and_(bits, bits.type((1 << LANES) - 1))
+        entry = builder.gep(table, [builder.mul(bits, bits.type(LANES))])
+        lanes = builder.zext(emit.load(entry, ir.VectorType(ir.IntType(8), LANES)), numbers.type)
+        emit.store(builder.add(lanes, numbers), emit.address(items, length))
+        length = builder.add(length, emit.call("ctpop", bits))
+        numbers = builder.add(numbers, numbers.type([LANES] * LANES))
+    return length
 
 
 @primitive(nothing)

@@ -76,7 +76,9 @@ class Emitter:
         )
 
     def picks(self, array: Operand, first: Operand, count: int) -> list[Value]:
-        """`array[first : first + count]`, which is unsigned, as indexes."""
+        """`array[first : first + count]`, which is unsigned, as indexes. None is 0, 1, 2..."""
+        if array.type == types.none:
+            return [self.builder.add(self.index(first), cgutils.intp_t(i)) for i in range(count)]
         start = self.address(array, self.index(first))
         places = (self.builder.gep(start, [INT32(offset)]) for offset in range(count))
         return [self.builder.zext(self.builder.load(place), cgutils.intp_t) for place in places]

@@ -12,4 +12,4 @@ IS_ARM = platform.machine().lower() in ("aarch64", "arm64")
 CONVERTS_FLOAT16 = IS_ARM or "+f16c" in _FEATURES
 MULTIPLIES_PAIRS = "+avx2" in _FEATURES
 """Whether products of 16-bit integers are faster than those of float32."""
-VECTOR_BITS = 512 if "+avx512f" in _FEATURES else 256 if "+avx" in _FEATURES else 128
+VECTOR_BITS = 512 if "+avx512bw" in _FEATURES else 256 if "+avx" in _FEATURES else 128

@@ -9,6 +9,7 @@ from numba import types
 from numba.core import cgutils
 
 from .primitive import INT32, Emitter, NumbaType, Operand, Value, VectorType, primitive
+from .target import VECTOR_BITS
 
 
 @primitive(lambda values, *operands: values)
@@ -32,13 +33,25 @@ def encode(
 def _add_products(emit: Emitter, first: Value, second: Value, sums: Value) -> Value:
     if sums.type.element != INT32:
         return emit.call("fmuladd", first, second, sums)
-    builder, count = emit.builder, 2 * sums.type.count
-    shorts, longs = ir.VectorType(ir.IntType(16), count), ir.VectorType(INT32, count)
-    products = builder.mul(
-        *(builder.sext(builder.bitcast(v, shorts), longs) for v in (first, second))
-    )
-    halves = (emit.shuffle(products, products, range(half, count, 2)) for half in (0, 1))
-    return builder.add(sums, builder.add(*halves))
+    return emit.builder.add(sums, _multiply_pairs(emit, first, second))
+
+
+def _multiply_pairs(emit: Emitter, first: Value, second: Value) -> Value:
+    """pmaddwd. LLVM can find it in plain arithmetic too, but loses it when it hoists an operand."""
+    count = first.type.count
+    if 32 * count > VECTOR_BITS:
+        low, high = (
+            _multiply_pairs(
+                emit, emit.shuffle(first, first, half), emit.shuffle(second, second, half)
+            )
+            for half in (range(count // 2), range(count // 2, count))
+        )
+        return emit.shuffle(low, high, range(count))
+    name = "llvm.x86.avx512.pmaddw.d.512" if count == 16 else "llvm.x86.avx2.pmadd.wd"
+    shorts = ir.VectorType(ir.IntType(16), 2 * count)
+    signature = ir.FunctionType(first.type, [shorts, shorts])
+    function = cgutils.get_or_insert_function(emit.builder.module, signature, name)
+    return emit.builder.call(function, [emit.builder.bitcast(v, shorts) for v in (first, second)])
 
 
 @primitive(lambda first, second, sums: sums)
@@ -57,14 +70,16 @@ def dot_tile(
     height: Operand,
     width: Operand,
     columns: Operand,
+    length: Operand,
     points: Operand,
     picks: Operand,
     first: Operand,
 ) -> Value:
-    """`points[picks[first : first + height]] @ columns`, as a float32 vector for each point.
+    """`points[picks[first : first + height]] @ columns[:length]`, as a float32 vector each.
 
     This is where the engine spends most of its time. Each line of `columns`, which is `width` wide,
-    is loaded once and meets one word of every point, while all the sums stay in registers.
+    is loaded once and meets one word of every point, while all the sums stay in registers. With
+    `picks=None` the points are consecutive.
     """
     builder, index = emit.builder, cgutils.intp_t
     words = VectorType(columns.type.dtype, emit.result.dtype.lanes)
@@ -74,7 +89,7 @@ def dot_tile(
     ]
     sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in starts]
     lines = emit.array(columns)
-    with cgutils.for_range(builder, builder.extract_value(lines.shape, 0)) as loop:
+    with cgutils.for_range(builder, emit.index(length)) as loop:
         line = builder.gep(lines.data, [builder.mul(loop.index, index(words.lanes))])
         line = emit.load(line, vector)
         for start, partial in zip(starts, sums, strict=True):
