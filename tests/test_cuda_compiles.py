@@ -17,7 +17,8 @@ SHARED_BYTES = {80: 99 * 1024, 90: 227 * 1024}
 TENSOR_CORE_INSTRUCTION = {80: "mma.sync", 90: "wgmma.mma_async"}
 KERNELS = {
     "find_scale", "pack_rows", "pack_centers", "screen_rows", "filter_rows", "mark_candidates",
-    "decide_rows", "list_moves", "post_moves", "balance", "measure_costs",
+    "decide_rows", "list_moves", "post_moves", "balance", "measure_costs", "cast_shadows",
+    "sort_centers", "find_windows",
 }  # fmt: skip
 
 
@@ -26,7 +27,7 @@ def launches(dtype, d, capability):
     import cupy
     from backends import Cuda
 
-    from xpkmeans._engines.cuda import compiler, driver
+    from xpkmeans._engines.cuda import compiler, driver, tiles
 
     seen = set()
 
@@ -34,13 +35,17 @@ def launches(dtype, d, capability):
         seen.add((kernel, compiler.describe(kernel, arguments), tuple(tile.items())))
 
     hardware = driver.Hardware(capability, multiprocessors=1)
-    with mock.patch.multiple(driver, launch=note, hardware=lambda: hardware):
+    with (
+        mock.patch.multiple(driver, launch=note, hardware=lambda: hardware),
+        mock.patch.object(tiles, "repays_windows", lambda n, width, k: k >= 256),
+        np.errstate(all="ignore"),  # no kernel fills the arrays
+    ):
         engine = Cuda().make_engine(np.ones((2, d)).astype(dtype))
         for k in CLUSTER_COUNTS:
-            centers = cupy.zeros((k, d))
+            centers = cupy.asarray(np.arange(k)[:, None] + np.zeros(d))
+            engine.costs(centers, engine.nearest(centers))
             engine.forget()
             engine.step(centers)
-            engine.costs(centers, engine.labels)
     return seen
 
 

@@ -4,6 +4,7 @@
 """
 
 import contextlib
+import dataclasses
 import functools
 import itertools
 import threading
@@ -53,6 +54,9 @@ def _launch(kernel, grid, tile, *arguments):
     builder = interpreter.interpreter_builder
     with _one_at_a_time, _interpreted_language(), np.errstate(all="ignore"):
         values = [_as_tensor(argument) for argument in arguments]
+        builder.options = dataclasses.replace(
+            builder.options, sanitize_overflow=False
+        )  # as compiled
         builder.set_grid_dim(*grid)
         # Backwards, so that nothing can come to rely on the order of programs.
         for index in reversed(list(itertools.product(*map(range, grid)))):

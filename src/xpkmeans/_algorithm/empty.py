@@ -3,12 +3,10 @@
 from collections.abc import Callable
 from typing import TypeAlias
 
-import numpy as np
-
 from .._data import Data
 from .._engines.protocol import Engine
 from .._namespace import Array
-from .grouping import first_of_each, is_new_value, largest, look_up, sort_by
+from .grouping import first_of_each, group_copies, largest, look_up, sort_by
 from .update import Update, adopt
 
 Repair: TypeAlias = Callable[[Engine, Array, Update], Update]
@@ -23,13 +21,12 @@ def take_farthest(engine: Engine, centers: Array, update: Update) -> Update:
     data, xp = engine.data, engine.data.xp
     labels = engine.labels
     costs = _live_costs(engine, centers)
-    prints = engine.costs(centers + _jitter(data, centers, costs), labels)
     shortlist = 4 * update.n_empty + 60
     while True:
         rows = largest(data, costs, shortlist)
         n_listed = rows.shape[0]
         if n_listed:
-            rows, ranks = _rank_spare_rows(data, rows, costs, prints, labels, update.tally.members)
+            rows, ranks = _rank_spare_rows(data, rows, costs, labels, update.tally.members)
         n_spare = int(ranks[-1]) + 1 if rows.shape[0] else 0
         if n_spare >= update.n_empty or n_listed < shortlist:
             break
@@ -89,25 +86,13 @@ def _live_costs(engine: Engine, centers: Array) -> Array:
     return costs if weights is None else engine.data.xp.where(weights > 0, costs, 0.0)
 
 
-def _jitter(data: Data, centers: Array, costs: Array) -> Array:
-    """Shifts in no special direction: rows equally far from a centre and its shift are copies."""
-    k, d = centers.shape
-    directions = data.put(np.random.default_rng(0).uniform(-1, 1, (2, d)) / d**0.5, data.wide)
-    shares = data.xp.astype(data.arange(k), data.wide)[:, None] / k
-    return (directions[0, :] + shares * directions[1, :]) * data.xp.sqrt(data.xp.max(costs))
-
-
 def _rank_spare_rows(
-    data: Data, rows: Array, costs: Array, prints: Array, labels: Array, members: Array
+    data: Data, rows: Array, costs: Array, labels: Array, members: Array
 ) -> tuple[Array, Array]:
-    """Those of `rows` that their clusters can spare, farthest first, and ranks that copies share."""
+    """Those of `rows` that their clusters can spare, farthest first, and ranks shared by copies."""
     xp = data.xp
-    # Gather copies, then order the groups by cost and, among equals, by their first row.
-    rows = sort_by(data, rows, labels, costs, prints)
-    is_first = is_new_value(data, rows, labels, costs, prints)
-    groups = xp.cumulative_sum(xp.astype(is_first, rows.dtype)) - 1
-    leaders = xp.take(rows[is_first], groups)
-    order = sort_by(data, data.arange(rows.shape[0]), -xp.take(costs, rows), leaders)
+    rows, leaders = group_copies(data, rows)
+    order = sort_by(data, xp.argsort(leaders, stable=True), -xp.take(costs, rows))
     rows, leaders = xp.take(rows, order), xp.take(leaders, order)
 
     # Where all of a cluster's members are listed, its last group stays.

@@ -1,7 +1,11 @@
 """Selection, sorting and look-up by row, from what the array API has: no scatter and no top-k."""
 
-from .._data import Data
+import numpy as np
+
+from .._data import Data, chunks
 from .._namespace import Array
+
+_CHUNK_ELEMENTS = 1 << 22
 
 
 def largest(data: Data, values: Array, count: int) -> Array:
@@ -13,28 +17,36 @@ def largest(data: Data, values: Array, count: int) -> Array:
     return xp.nonzero(is_listed)[0]
 
 
-def sort_by(data: Data, indexes: Array, *keys: Array) -> Array:
-    """`indexes`, stably sorted by `keys[0][index]`, then by `keys[1][index]`, and so on."""
+def sort_by(data: Data, indexes: Array, key: Array) -> Array:
+    """`indexes`, stably sorted by `key[index]`."""
     xp = data.xp
-    for key in reversed(keys):
-        indexes = xp.take(indexes, xp.argsort(xp.take(key, indexes), stable=True))
-    return indexes
-
-
-def is_new_value(data: Data, indexes: Array, *keys: Array) -> Array:
-    """Whether each of `indexes` differs in some key from the one before it. The first does."""
-    xp = data.xp
-    is_new = data.arange(indexes.shape[0]) == 0
-    for key in keys:
-        values = xp.take(key, indexes)
-        is_new |= values != xp.roll(values, 1)
-    return is_new
+    return xp.take(indexes, xp.argsort(xp.take(key, indexes), stable=True))
 
 
 def first_of_each(data: Data, indexes: Array, key: Array) -> Array:
     """For each value of `key[index]`, ascending, the first of `indexes` that has it."""
+    xp = data.xp
     indexes = sort_by(data, indexes, key)
-    return indexes[is_new_value(data, indexes, key)]
+    values = xp.take(key, indexes)
+    return indexes[(values != xp.roll(values, 1)) | (data.arange(indexes.shape[0]) == 0)]
+
+
+def group_copies(data: Data, rows: Array) -> tuple[Array, Array]:
+    """`rows`, reordered so that copies are neighbours, and for each the first row of its group."""
+    xp, d = data.xp, data.X.shape[1]
+
+    def values(indexes: Array) -> Array:
+        return xp.astype(xp.take(data.X, indexes, axis=0), data.wide, copy=False)
+
+    parts = list(chunks(rows.shape[0], _CHUNK_ELEMENTS // d))
+    # Sorting along a direction unrelated to the data brings copies together.
+    direction = data.put(np.sin(np.arange(1, d + 1)), data.wide)
+    shadows = xp.concat([xp.sum(values(rows[part]) * direction, axis=1) for part in parts])
+    rows = xp.take(rows, xp.argsort(shadows, stable=True))
+    before = xp.roll(rows, 1)
+    differs = [xp.any(values(rows[part]) != values(before[part]), axis=1) for part in parts]
+    is_first = xp.concat(differs) | (data.arange(rows.shape[0]) == 0)
+    return rows, xp.take(rows[is_first], xp.cumulative_sum(xp.astype(is_first, rows.dtype)) - 1)
 
 
 def look_up(data: Data, queries: Array, keys: Array, values: Array, default: Array) -> Array:

@@ -44,7 +44,7 @@ def run_placed(
             return _run_on_named_gpu(job, X, source, target, portable)
         if target == "auto" and not (home == "cpu" and _has_host_arrays(X)):
             return job(X, PortableEngine)
-        if target == "auto" and work * passes >= _GPU_WORK:
+        if target == "auto" and _repays_gpu(X, k, passes):
             try:
                 found = gpu.probe(None)
                 if isinstance(found, int):
@@ -53,6 +53,10 @@ def run_placed(
             except gpu.GpuMemoryError as error:
                 gpu.warn_once("clustering on the CPU", error)
         return job(to_host(X), PortableEngine if portable or work < _TINY_WORK else _cpu_engine())
+
+
+def _repays_gpu(X: Array, k: int, passes: int) -> bool:
+    return bool(X.shape[0] * k * (X.shape[1] + 8) * passes >= _GPU_WORK)
 
 
 def _requested_device(device: object) -> tuple[str, str]:

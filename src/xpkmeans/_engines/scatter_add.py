@@ -55,7 +55,8 @@ def _by_exact_atomics(labels: Array, values: Array, k: int) -> Array:
 
     n, width = values.shape
     largest = cupy.zeros((k, width), dtype=cupy.float64)
-    cupy.maximum.at(largest, labels, cupy.abs(values))
+    # On the bits, since CuPy's atomic maximum of float64 rounds to float32.
+    cupy.maximum.at(largest.view(cupy.uint64), labels, cupy.abs(values).view(cupy.uint64))
     exponents = cupy.frexp(largest)[1]
     total = cupy.zeros_like(largest)
     for _ in range(2):

@@ -15,6 +15,7 @@ from .labeller import Labeller
 from .ledger import Ledger
 from .packed import PackedRows
 from .pipeline import Pipeline
+from .pruning import Screen, choose_pruning
 
 _MAX_ROWS = 2**31 - 2**12  # row numbers are int32, up to the end of the last block
 _MAX_COLUMNS = 2**20  # beyond, float32 sums are too coarse for the rounding bound
@@ -39,7 +40,7 @@ class CudaEngine(Engine):
 
     def nearest(self, centers: Array) -> Array:
         centers = _exact(centers)
-        labeller = Labeller(self._rows, centers)
+        labeller = Labeller(self._rows, centers, Screen(self._rows, centers.shape[0]))
         labeller.update(centers)
         return labeller.labels
 
@@ -88,7 +89,8 @@ class CudaEngine(Engine):
     def _begin(self, centers: Array) -> tuple[Labeller, Ledger]:
         if self._state is None:
             ledger = Ledger(self.data, self._exponents, centers)
-            self._state, self.labels = (Labeller(self._rows, centers), ledger), ledger.labels
+            labeller = Labeller(self._rows, centers, choose_pruning(self._rows, centers))
+            self._state, self.labels = (labeller, ledger), ledger.labels
         return self._state
 
 

@@ -9,18 +9,23 @@ _HOPPER = 90
 CENTER_PADDING = 256
 """Packed centres come in multiples of the widest tile of them."""
 
-# packed width: (rows, centres, warps, stages)
+# packed width: (rows, centres, warps, stages, registers). Fewer registers than the compiler would
+# take let another block share the multiprocessor, and multiply while this one compares.
 _HOPPER_FILTERS = {
-    16: (128, 64, 4, 3),
-    32: (128, 64, 4, 3),
-    64: (128, 64, 4, 3),
-    128: (128, 64, 8, 3),
-    256: (256, 64, 16, 3),
+    16: (128, 64, 4, 2, 168),
+    32: (128, 64, 4, 3, 168),
+    64: (128, 64, 4, 3, 168),
+    128: (128, 64, 8, 3, 128),
+    256: (256, 64, 16, 3, 128),
 }
-_HOPPER_STREAMING_FILTER = (128, 128, 8, 4)
+_HOPPER_STREAMING_FILTER = (128, 256, 8, 3)
+_HOPPER_NARROW_STREAMING_FILTER = (128, 128, 8, 4)
+LEAST_BLOCK = 64
+"""The fewest rows in a block of the filter."""
 
 _STREAMED_CELLS = 512
 
+SORTING: Tile = {"ROWS": 8, "num_warps": 4}
 SCALING: Tile = {"num_warps": 4}
 PER_ROW: Tile = {"ROWS": 1024, "num_warps": 4}
 """For passes that read a few bytes a row."""
@@ -41,17 +46,20 @@ def packing(d: int) -> Tile:
     return streaming(packed_width(d))
 
 
-def filtering(d: int, k: int, capability: int) -> Tile:
+def filtering(d: int, k: int, capability: int, windowed: bool) -> Tile:
     width = packed_width(d)
     if capability != _HOPPER:
         tile = _product(width, 64, 64, 4, 2)
     elif k <= 64 and width <= 256:
         tile = _product(width, 128, 64, 4, 1)
     else:
-        tile = _product(width, *_HOPPER_FILTERS.get(width, _HOPPER_STREAMING_FILTER))
+        streamed = (
+            _HOPPER_NARROW_STREAMING_FILTER if windowed or k <= 128 else _HOPPER_STREAMING_FILTER
+        )
+        tile = _product(width, *_HOPPER_FILTERS.get(width, streamed))
     if k <= 64:
         tile["CENTERS"] = 16 if k <= 16 else 64
-    return tile | {"ONE_TILE": k <= 64}
+    return tile | {"ONE_TILE": k <= 64, "WINDOWED": windowed}
 
 
 def marking(d: int, k: int, capability: int) -> Tile:
@@ -72,6 +80,11 @@ def deciding(d: int) -> Tile:
     return {"ROWS": 128 // columns, "WORDS": columns, "COLUMNS": columns, "num_warps": 1}
 
 
+def repays_windows(n: int, width: int, k: int) -> bool:
+    """Windows take half a millisecond to set up, and need several tiles of centres to choose from."""
+    return k >= 256 and k * width >= 1 << 14 and n * k * width >= 1 << 34
+
+
 def ledger_copies(k: int, d: int) -> int:
     """Atomics on few addresses queue up, so small accounts are kept in several copies."""
     return 32 if k * d <= 4096 else 1
@@ -81,7 +94,9 @@ def balancing(copies: int) -> Tile:
     return {"CELLS": 1024 // copies, "COPIES": copies, "num_warps": 4}
 
 
-def _product(width: int, rows: int, centers: int, warps: int, stages: int) -> Tile:
+def _product(
+    width: int, rows: int, centers: int, warps: int, stages: int, registers: int = 0
+) -> Tile:
     is_resident = width in (16, 32, 64, 128, 256)
     return {
         "ROWS": rows,
@@ -90,7 +105,7 @@ def _product(width: int, rows: int, centers: int, warps: int, stages: int) -> Ti
         "STREAM": not is_resident,
         "num_warps": warps,
         "num_stages": stages,
-    }
+    } | ({"maxnreg": registers} if registers else {})
 
 
 def _power_of_two(least: int) -> int:

@@ -9,6 +9,7 @@ import triton.language as tl
 
 from .common import append
 from .pack import MAX_ERROR, MAX_NORM, N_ACTIVE, N_CLOSE
+from .recheck import list_close
 from .rounding import judge
 from .scores import gather, score
 
@@ -33,13 +34,14 @@ def _search(
     block: tl.tuple,
     center_halves: tl.tensor,
     center_norms: tl.tensor,
-    k: tl.tensor,
+    low: tl.tensor,
+    high: tl.tensor,
     width: tl.tensor,
     ROWS: tl.constexpr,
     CENTERS: tl.constexpr,
     STREAM: tl.constexpr,
 ) -> tuple[tl.tensor, tl.tensor, tl.tensor]:
-    """`_two_lowest` over all centres, at the price of two plain minima a score.
+    """`_two_lowest` over a window of centres, at the price of two plain minima a score.
 
     Centre j is in lane j % LANES, and in a cell with others of its group j // LANES. No two
     centres share both lane and cell. So the best lane and cell name the best centre, and the
@@ -50,7 +52,7 @@ def _search(
     best = tl.full((ROWS, groups, 4), LAST, tl.int32)
     second = tl.full((ROWS, groups, 4), LAST, tl.int32)
     best_first = tl.zeros((ROWS, groups, 4), tl.int32)
-    for first in range(0, k, CENTERS):
+    for first in range(low, high, CENTERS):
         bits = score(block, center_halves, center_norms, first, width, CENTERS, STREAM)
         bits = bits.to(tl.int32, bitcast=True)
         lanes = tl.minimum(lanes, tl.min(tl.reshape(bits, (ROWS, groups, LANES)), 1))
@@ -76,10 +78,11 @@ def filter_rows(
     center_halves: tl.tensor,
     center_norms: tl.tensor,
     active: tl.tensor,
+    order: tl.tensor,
+    windows: tl.tensor,
+    bounds: tl.tensor,
     labels: tl.tensor,
-    slacks: tl.tensor,
     close: tl.tensor,
-    limits: tl.tensor,
     slots: tl.tensor,
     k: tl.tensor,
     d: tl.tensor,
@@ -87,6 +90,7 @@ def filter_rows(
     ROWS: tl.constexpr,
     CENTERS: tl.constexpr,
     ONE_TILE: tl.constexpr,
+    WINDOWED: tl.constexpr,
     DEPTH: tl.constexpr,
     STREAM: tl.constexpr,
 ) -> None:
@@ -100,19 +104,28 @@ def filter_rows(
         rows = tl.load(active + places, mask=is_row, other=0)
         block = gather(halves, norms, rows, width, DEPTH)
         row_error = tl.load(errors + rows)
+        if WINDOWED:
+            low = tl.load(windows + 2 * index) // CENTERS * CENTERS
+            high = tl.load(windows + 2 * index + 1)
+        else:
+            low, high = k * 0, k
         if ONE_TILE:
             scores = score(block, center_halves, center_norms, 0, width, CENTERS, STREAM)
             label, best, second = _two_lowest(scores.to(tl.int32, bitcast=True))
         else:
             label, best, second = _search(
-                block, center_halves, center_norms, k, width, ROWS, CENTERS, STREAM
+                block, center_halves, center_norms, low, high, width, ROWS, CENTERS, STREAM
             )
         best = best.to(tl.float32, bitcast=True)
         second = tl.maximum(second, 0).to(tl.float32, bitcast=True)
-        limit, slack = judge(best, second, block[2], row_error, max_norm, max_error, d, STREAM)
+        limit, upper, lower = judge(
+            best, second, block[2], row_error, max_norm, max_error, d, STREAM
+        )
         is_close = is_row & (second <= limit)
+        if WINDOWED:
+            label = tl.load(order + label, mask=label < k, other=0)
+            tl.store(bounds + rows, upper, mask=is_row)
+        else:
+            tl.store(bounds + rows, tl.where(is_close, 0.0, lower - upper), mask=is_row)
         tl.store(labels + rows, label, mask=is_row)
-        tl.store(slacks + rows, tl.where(is_close, 0.0, slack), mask=is_row)
-        listed = append(slots + N_CLOSE, is_close)
-        tl.store(close + listed, rows, mask=is_close)
-        tl.store(limits + listed, limit, mask=is_close)
+        list_close(close, append(slots + N_CLOSE, is_close), is_close, rows, limit, low, high)

@@ -90,6 +90,7 @@ def post_moves(
     is_leaving = tl.program_id(1) == 1
     # Either all rows are booked somewhere or none is.
     count = tl.where(is_leaving & (tl.load(sources) < 0), 0, tl.load(n_movers))
+    n_weighted = tl.where(mass_limbs > 0, count, 0)
     sign = tl.where(is_leaving, -1, 1)
     limb_size = k.to(tl.int64) * copies
     for block in range(tl.program_id(0), tl.cdiv(count, ROWS), tl.num_programs(0)):
@@ -98,7 +99,7 @@ def post_moves(
         rows = tl.load(movers + places, mask=is_row, other=0)
         source = tl.load(sources + places, mask=is_row, other=0)
         cluster = tl.where(is_leaving, source, tl.load(labels + rows))
-        weight = tl.load(weights + rows, mask=is_row & (mass_limbs > 0), other=1.0)
+        weight = tl.load(weights + rows, mask=places < n_weighted, other=1.0)
         weight = tl.where(is_row, weight * sign, 0.0)
         cell = ((places & (copies - 1)) * k + cluster).to(tl.int64)
         squares = tl.zeros((ROWS, COLUMNS), tl.float64)

@@ -26,7 +26,8 @@ def _pack(
     table: tl.tensor,
     rows: tl.tensor,
     is_row: tl.tensor,
-    is_slot: tl.tensor,
+    places: tl.tensor,
+    is_place: tl.tensor,
     origin: tl.tensor,
     scale: tl.tensor,
     halves: tl.tensor,
@@ -35,7 +36,9 @@ def _pack(
     FACTOR: tl.constexpr,
     COLUMNS: tl.constexpr,
 ) -> tuple[tl.tensor, ...]:
-    """Store FACTOR times the rounded rows. Return their squared norms, the lengths of their
+    """Store FACTOR times the rounded rows at `places`.
+
+    Return their squared norms, the lengths of their
     rounding errors, and the bits of the extreme magnitudes."""
     norms = tl.zeros((rows.shape[0], COLUMNS), tl.float64)
     errors = tl.zeros((rows.shape[0], COLUMNS), tl.float32)
@@ -53,8 +56,8 @@ def _pack(
         is_inside = tl.abs(single) <= EDGE
         single = tl.where(is_inside, single, tl.where(single > 0, EDGE, -EDGE))
         rounded = single.to(tl.float16).to(tl.float32)
-        cells = halves + rows.to(tl.int64)[:, None] * width + columns[None, :]
-        is_cell = is_slot[:, None] & (columns < width)[None, :]
+        cells = halves + places.to(tl.int64)[:, None] * width + columns[None, :]
+        is_cell = is_place[:, None] & (columns < width)[None, :]
         tl.store(cells, (rounded * FACTOR).to(tl.float16), mask=is_cell)
         norms += (rounded * rounded).to(tl.float64)
         errors += (single - rounded) * (single - rounded)
@@ -84,7 +87,7 @@ def pack_rows(
     rows = tl.program_id(0) * ROWS + tl.arange(0, ROWS)
     is_row = rows < n
     norm, error, largest, smallest = _pack(
-        X, rows, is_row, is_row, origin, scale, halves, d, width, 1.0, COLUMNS
+        X, rows, is_row, rows, is_row, origin, scale, halves, d, width, 1.0, COLUMNS
     )
     tl.store(norms + rows, norm, mask=is_row)
     tl.store(errors + rows, error, mask=is_row)
@@ -104,6 +107,7 @@ def _record_max(slot: tl.tensor, values: tl.tensor) -> None:
 def pack_centers(
     centers: tl.tensor,
     previous: tl.tensor,
+    order: tl.tensor,
     origin: tl.tensor,
     scale: tl.tensor,
     halves: tl.tensor,
@@ -117,13 +121,14 @@ def pack_centers(
     ROWS: tl.constexpr,
     COLUMNS: tl.constexpr,
 ) -> None:
-    """Pack -2 times the centres, measure how far each lies from `previous`, and copy it there."""
-    rows = tl.program_id(0) * ROWS + tl.arange(0, ROWS)
-    is_row, is_slot = rows < k, rows < padded_k
+    """Pack -2 times the centres, in `order`. Measure their drifts from `previous`; update it."""
+    places = tl.program_id(0) * ROWS + tl.arange(0, ROWS)
+    is_row, is_place = places < k, places < padded_k
+    rows = tl.load(order + places, mask=is_row, other=0)
     norm, error, _, _ = _pack(
-        centers, rows, is_row, is_slot, origin, scale, halves, d, width, -2.0, COLUMNS
+        centers, rows, is_row, places, is_place, origin, scale, halves, d, width, -2.0, COLUMNS
     )
-    tl.store(norms + rows, tl.where(is_row, norm, NEVER), mask=is_slot)
+    tl.store(norms + places, tl.where(is_row, norm, NEVER), mask=is_place)
     drift = tl.sqrt(exact_costs(centers, rows, previous, rows, is_row, d, COLUMNS))
     drift = (drift * tl.load(scale)).to(tl.float32) * ROUND_UP + 2.0**-40
     tl.store(drifts + rows, drift, mask=is_row)

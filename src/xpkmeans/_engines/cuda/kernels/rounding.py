@@ -20,9 +20,9 @@ def judge(
     max_error: tl.tensor,
     d: tl.tensor,
     STREAM: tl.constexpr,
-) -> tuple[tl.tensor, tl.tensor]:
-    """From a row's two lowest scores: the score above which no centre can be the nearest, and a
-    lower bound on how much farther than the best centre every other one is."""
+) -> tuple[tl.tensor, tl.tensor, tl.tensor]:
+    """From a row's two lowest scores: the score above which no centre can be the nearest, an
+    upper bound on the distance to the best centre, and a lower bound on that to any other."""
     product = (d + 4) * 2.0**-23  # tensor cores truncate where they add
     total = product + 2.0**-21  # with the rounding of the norms, and of their addition
     subnormal = tl.sqrt(d.to(tl.float32)) * 2.0**-14
@@ -49,4 +49,5 @@ def judge(
 
     # If the row or a rival may have been clamped, its scores prove nothing.
     is_sound = tl.maximum(length, rival_length) < 0.99 * EDGE
-    return tl.where(is_sound, (best + 2 * error) * (1 + BLUR), NEVER / 2), lower - upper
+    limit = tl.where(is_sound, (best + 2 * error) * (1 + BLUR), NEVER / 2)
+    return limit, tl.where(is_sound, upper, float("inf")), lower
