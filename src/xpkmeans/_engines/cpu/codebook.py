@@ -6,12 +6,12 @@ import numpy as np
 
 from ..._namespace import Array
 from .exact import exact_cost
-from .filter import HUGE, Frame, bracket, floor, in_frame, pack, word_layout
+from .filter import HUGE, Frame, bracket, floor, pack, word_layout
 from .jit import inline, kernel
 from .pool import Tasks, claim
 from .simd.arithmetic import Vector
 from .simd.memory import LANES, aligned_zeros, load, round_up
-from .tuning import PANEL, SPLIT_ROUNDS
+from .tuning import PANEL
 
 
 class Codebook(NamedTuple):
@@ -71,26 +71,3 @@ def scores_of(products: Vector, book: Codebook, first_slot: int) -> Vector:
     """A row's scores in a panel, less the row's floor."""
     halves = load(PANEL, book.half_floors, first_slot) - products
     return halves + halves
-
-
-def order_by_nearness(centers: Array, frame: Frame, group_size: int) -> Array:
-    """Labels in an order that makes groups of neighbours, so that a row is near few groups."""
-    labels = np.arange(len(centers))
-    return (
-        _bisect(in_frame(centers, frame), labels, group_size)
-        if len(labels) > group_size
-        else labels
-    )
-
-
-def _bisect(points: Array, labels: Array, group_size: int) -> Array:
-    if len(labels) <= group_size:
-        return labels
-    half = round_up(len(labels) // 2, group_size)
-    own = points[labels]
-    direction = own[0] - own[-1]
-    for _ in range(SPLIT_ROUNDS):
-        # Unlike `@`, einsum wakes no BLAS threads, which would spin on the cores that we need.
-        low, high = np.split(np.argsort(np.einsum("ij,j", own, direction)), [half])
-        direction = own[high].mean(axis=0) - own[low].mean(axis=0)
-    return np.concatenate([_bisect(points, labels[side], group_size) for side in (low, high)])

@@ -100,8 +100,7 @@ class CpuEngine(Engine):
 
     def _new_labeller(self, centers: Array, keeps_bounds: bool) -> Labeller:
         self._frames = self._frames or Frames(self.data, self._X, float(self.peak()))
-        frame = self._frames.suited_to(centers, is_repeated=keeps_bounds)
-        return Labeller(self._X, frame, centers, keeps_bounds)
+        return Labeller(self._X, self._frames, centers, keeps_bounds)
 
 
 def _as_input(array: Array, dtype: type = np.float64) -> Array:

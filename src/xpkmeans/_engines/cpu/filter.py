@@ -15,7 +15,7 @@ import numpy as np
 
 from ..._data import Data
 from ..._namespace import Array
-from ..origin import median, sample_rows
+from ..origin import median
 from .jit import inline, kernel
 from .pool import Tasks, claim
 from .simd.arithmetic import (
@@ -33,7 +33,7 @@ from .simd.arithmetic import (
 from .simd.memory import LANES, load, round_up
 from .simd.rows import read
 from .simd.words import encode
-from .tuning import MAX_BLUR, SHORT_POINT
+from .tuning import MAX_BLUR
 
 ZERO = np.float32(0)
 INFINITY = np.float32(np.inf)
@@ -68,10 +68,9 @@ class Frame(NamedTuple):
     """The products of a point whose squared norm is greater mean nothing."""
 
 
-def float_frame(data: Data, peak: float) -> Frame:
+def float_frame(data: Data, sample: Array, peak: float) -> Frame:
     """float32 coordinates in which a typical row lies about 1 from the origin."""
     d = data.X.shape[1]
-    sample = np.nan_to_num(sample_rows(data), nan=0, posinf=0, neginf=0)
     origin = median(data, sample)
     spreads = np.abs(sample - origin).max(axis=1)
     spread = median(data, spreads[spreads > 0]) if spreads.any() else peak
@@ -107,7 +106,7 @@ def _error(additions: float) -> np.float32:
 
 def word_layout(frame: Frame, d: int) -> tuple[int, type]:
     """The number of words in a point, and their dtype."""
-    return (max(-(-d // 2), SHORT_POINT), np.int32) if frame.blur else (d, np.float32)
+    return (-(-d // 2), np.int32) if frame.blur else (d, np.float32)
 
 
 def in_frame(values: Array, frame: Frame) -> Array:

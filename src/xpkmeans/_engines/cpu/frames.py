@@ -20,18 +20,19 @@ class Frames:
 
     def __init__(self, data: Data, X: Array, peak: float) -> None:
         self._data, self._X = data, X
-        self._floats = float_frame(data, peak)
+        self.sample = sample_rows(data)
+        self.sample[~np.isfinite(self.sample)] = 0
+        self._floats = float_frame(data, self.sample, peak)
         self._radii: tuple[float, float] | None = None
 
     def suited_to(self, centers: Array, is_repeated: bool) -> Frame:
         """Integer coordinates where they are faster and fine enough; else floats."""
-        n, d = self._X.shape
-        if not repays_integers(n, d, len(centers), is_repeated):
+        if not repays_integers(len(centers), is_repeated):
             return self._floats
         self._radii = self._radii or self._measure()
         typical, greatest = self._radii
         greatest = max(greatest, float(self._lengths(centers).max()))
-        return integer_frame(self._floats, d, greatest, typical) or self._floats
+        return integer_frame(self._floats, self._X.shape[1], greatest, typical) or self._floats
 
     def _measure(self) -> tuple[float, float]:
         """A typical row's distance from the origin, and the greatest."""
@@ -41,7 +42,7 @@ class Frames:
         points = [aligned_zeros((1, len(self._floats.edges))) for _ in range(threads_for(work))]
         jobs = [partial(write_norms, self._X, self._floats, norms, each, rows) for each in points]
         share(len(norms), work, jobs)
-        typical = median(self._data, self._lengths(sample_rows(self._data)))
+        typical = median(self._data, self._lengths(self.sample))
         return float(typical), math.sqrt(norms.max())
 
     def _lengths(self, values: Array) -> Array:

@@ -10,15 +10,18 @@ from numba.extending import overload
 from ..._namespace import Array
 from .block import Block, new_bounds, new_points
 from .bounds import Drift, loosen
-from .codebook import Codebook, blank_codebook, order_by_nearness, write_panels
+from .codebook import Codebook, blank_codebook, write_panels
 from .filter import Frame, pack, word_layout
+from .frames import Frames
+from .grouping import group_alike
 from .jit import ROUTINE_OPTIONS, kernel
 from .plan import plan, reading_work, search_work
 from .pool import Tasks, claim, share, threads_for
 from .search_all import AllScratch, new_all_scratch, search_all
 from .search_panels import PanelScratch, new_panel_scratch, search_panels
 from .shortlist import Shortlist, new_shortlist
-from .simd.memory import LANES, SWEEP, aligned_zeros, prefetch
+from .simd.memory import SWEEP, aligned_zeros
+from .simd.rows import prefetch_row
 from .tuning import PREFETCH_ROWS
 from .verdict import decide
 
@@ -38,8 +41,9 @@ class _Workspace(NamedTuple):
 class Labeller:
     """Finds nearest centres for one k. With `keeps_bounds`, each pass shortens the next."""
 
-    def __init__(self, X: Array, frame: Frame, centers: Array, keeps_bounds: bool) -> None:
+    def __init__(self, X: Array, frames: Frames, centers: Array, keeps_bounds: bool) -> None:
         (n, d), k = X.shape, len(centers)
+        frame = frames.suited_to(centers, is_repeated=keeps_bounds)
         self._X, self._frame, self._keeps_bounds = X, frame, keeps_bounds
         self._has_bounds = False
         self._work = search_work(n, d, k)
@@ -47,7 +51,9 @@ class Labeller:
         chosen = plan(X, word_layout(frame, d)[0], k, threads, keeps_bounds)
         rows, n_groups = chosen.block_rows, -(-k // chosen.group_size)
         self._block_rows, self._n_blocks = rows, -(-n // rows)
-        order = order_by_nearness(centers, frame, chosen.group_size if keeps_bounds else k)
+        order = np.arange(k)
+        if keeps_bounds and n_groups > 1:
+            order = group_alike(centers, frames.sample, frame, chosen.group_size)
         self._book = blank_codebook(order, d, frame, chosen.group_size)
 
         bounds = new_bounds(self._n_blocks, rows, n_groups) if keeps_bounds else None
@@ -130,8 +136,7 @@ def _label_blocks(
             for row in range(count):
                 found.rows[row] = row
         for place in range(0 if has_points else count):
-            for column in range(0, X.shape[1], 2 * LANES):
-                prefetch(block.X, found.rows[place + PREFETCH_ROWS], column)
+            prefetch_row(block.X, found.rows[place + PREFETCH_ROWS])
             row = found.rows[place]
             block.norms[row] = pack(block.X, row, frame, block.points, row)
         count = _search(block, frame, book, found, count, space.scratch)

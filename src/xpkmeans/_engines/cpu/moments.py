@@ -5,7 +5,7 @@ thus good to some 100 bits of all that has passed through it, at any n. Rows fal
 shape alone, and each cluster of a shard takes its rows in order, so threads cannot change a bit.
 """
 
-from functools import partial
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -27,8 +27,8 @@ from .simd.arithmetic import (
     vector_of,
     where,
 )
-from .simd.memory import LANES, SWEEP, aligned_zeros, append_lanes, load, prefetch, round_up, store
-from .simd.rows import read
+from .simd.memory import LANES, SWEEP, aligned_zeros, append_lanes, load, round_up, store
+from .simd.rows import prefetch_row, read
 from .tuning import PREFETCH_ROWS
 
 _WIDTH = 4
@@ -72,7 +72,7 @@ class Moments:
     def move(self, labels: Array, previous: Array, centers: Array) -> int:
         """Follow the rows whose labels have changed, and return their number."""
         moved = self._transfer(labels, previous, np.ones(len(centers), bool))
-        totals = self._sums.pairs[..., :_WIDTH].sum(axis=(0, 2))
+        totals = self._totals()
         turnover = self._sums.turnover.sum(axis=0)
         is_empty = totals[:, _MEMBERS] == 0
         is_worn = (turnover / _MAX_TURNOVER > totals)[:, :_MEMBERS].any(axis=1) & ~is_empty
@@ -85,11 +85,17 @@ class Moments:
         return moved
 
     def tally(self, moved: int) -> Tally:
-        pairs = self._sums.pairs
-        sums = pairs[0, :, 0] + pairs[0, :, 1] if len(pairs) == 1 else pairs.sum(axis=0).sum(axis=1)
-        offsets = sums[:, _WIDTH : _WIDTH + self._X.shape[1]]
-        totals = sums[:, _SCATTER], sums[:, _WEIGHT], sums[:, _MEMBERS]
-        return Tally(self._anchors, offsets, *totals, np.array(float(moved)))
+        totals, pairs, d = self._totals(), self._sums.pairs, self._X.shape[1]
+        terms = pairs[:, :, : 2 if self._sums.is_double else 1, _WIDTH : _WIDTH + d]
+        offsets = reduce(
+            np.add, np.moveaxis(reduce(np.add, terms), 1, 0)
+        )  # a lone term is not copied
+        columns = totals[:, _SCATTER], totals[:, _WEIGHT], totals[:, _MEMBERS]
+        return Tally(self._anchors, offsets, *columns, np.array(float(moved)))
+
+    def _totals(self) -> Array:
+        totals = self._sums.pairs[..., :_WIDTH].sum(axis=0)
+        return totals[:, 0] + totals[:, 1]
 
     def _transfer(self, labels: Array, previous: Array, is_wanted: Array) -> int:
         """Update the wanted clusters. If `previous` is empty, every row is new to its cluster."""
@@ -148,8 +154,7 @@ def _transfer_rows(
                     events[n_events] = 2 * offset + leaves
                     n_events = np.uint32(n_events + (owners[cluster] == part))
             for place in range(n_events):
-                for column in range(0, X.shape[1], 2 * LANES):
-                    prefetch(X, first + events[place + PREFETCH_ROWS] // 2, column)
+                prefetch_row(X, first + events[place + PREFETCH_ROWS] // 2)
                 row, leaves = first + events[place] // 2, events[place] % 2
                 cluster = (previous if leaves else labels)[row]
                 weight = weights[row] if len(weights) else 1.0

@@ -27,8 +27,8 @@ def search_work(n: int, d: int, k: int) -> int:
     return reading_work(n, d) + n * k * (d + tuning.SCORE_WORK)
 
 
-def repays_integers(n: int, d: int, k: int, is_repeated: bool) -> bool:
-    return MULTIPLIES_PAIRS and (is_repeated or k >= 256) and n >= 256
+def repays_integers(k: int, is_repeated: bool) -> bool:
+    return MULTIPLIES_PAIRS and (is_repeated or k >= tuning.INTEGER_CENTERS)
 
 
 def plan(X: Array, words: int, k: int, threads: int, keeps_bounds: bool) -> Plan:

@@ -32,10 +32,10 @@ from .simd.memory import (
     append_lanes,
     gather,
     load,
-    prefetch,
     scatter,
     store,
 )
+from .simd.rows import prefetch_row
 from .simd.words import add_products, dot_tile
 from .tuning import PANEL, PREFETCH_ROWS, TILE_ROWS
 
@@ -112,8 +112,7 @@ def _tighten(
     """Measure each row against its own centre, and give a reach to those whose bounds still fail."""
     for place in range(count):
         row = found.rows[place]
-        for column in range(0, block.points.shape[1], 2 * LANES):
-            prefetch(block.points, found.rows[place + PREFETCH_ROWS], column)
+        prefetch_row(block.points, found.rows[place + PREFETCH_ROWS])
         slot = found.slots[place] = book.slot_of[np.uint32(block.labels[row])]
         product = _dot(block.points, row, book.points, slot)
         found.best[place] = 2 * (book.half_floors[slot] - product)
@@ -156,9 +155,7 @@ def _meet_panel(
     columns, first_slot = book.panels[panel], panel * PANEL
     place = 0
     while place < n_listed:
-        for products in dot_tile(
-            TILE_ROWS, PANEL, columns, len(columns), points, scratch.listed, place
-        ):
+        for products in dot_tile(TILE_ROWS, PANEL, columns, points, scratch.listed, place):
             store(scores_of(products, book, first_slot), scratch.scores, place, 0)
             place += 1
 

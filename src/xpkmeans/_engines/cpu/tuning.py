@@ -6,9 +6,6 @@ PANEL = 16 if IS_ARM else VECTOR_BITS // 16
 """The width of a tile: two registers of float32, or four of NEON's 32."""
 TILE_ROWS = 6
 """Rows against a panel of centres. Twelve sums and their operands fill x86's 16 registers."""
-SHORT_POINT = 2
-"""Points of this many words have a search of their own, with no loop over words: for up to four
-columns, the loop would cost as much as the products."""
 
 # Work is counted in multiply-adds of a tile, of which a core does some 2^35 a second.
 READ_WORK = 16
@@ -35,6 +32,8 @@ SHARD_ROWS = 1 << 12
 ROUND_VALUES = 1 << 28
 """Sums take X in rounds of so many values, between which Ctrl-C is heard."""
 
+LANDMARKS = 32
+"""Rows by whose distances centres are grouped. Six times as many gain 1%."""
 SPLIT_ROUNDS = 3
 """Rounds of 2-means in each bisection of the centres. More do not make tighter panels."""
 
@@ -42,12 +41,25 @@ MAX_BLUR = 1 / 256
 """Rounding to integers may change distances by this share of a typical row's distance from the
 origin. With more, so many rows need an exact check that float32 is faster."""
 
+INTEGER_CENTERS = 128
+"""From this k, even a single pass repays the one that measures the rows for integers."""
+
 PANEL_WORK = 6000
-CACHED_WORDS = 1 << 17
+"""Bounds for each panel cost more than they save while scoring all centres takes less than this."""
 GROUP_WORDS = 8
+"""Shorter points share a bound among several panels, each of which costs little more than it."""
+CACHED_WORDS = 1 << 17
+"""Centres beyond this size leave the cache, so even a pass without bounds goes panel by panel."""
+
 BLOCK_ROWS = 4096
-PANEL_BLOCK_ROWS = 1024
+"""Rows in a block: enough for the hardware to prefetch their bounds."""
+PANEL_BLOCK_ROWS = 512
+"""The same when searching by panel: enough to fill tiles, while the lists stay in cache."""
 BLOCK_WORDS = 1 << 18
+"""The most words of points and bounds in a block."""
 ALL_BLOCKS_WORDS = 1 << 24
+"""The same for the blocks of all threads together."""
+
 SPARE_BYTES = 1 << 27
 SPARE_ROW_BYTES = 16
+"""Kept points and bounds may take as much memory as X, plus these."""

@@ -55,8 +55,7 @@ def _recheck(block: Block, frame: Frame, book: Codebook, found: Shortlist, place
         first = panel * PANEL
         if block.lower[book.group_at[first], row] > reach:
             continue
-        columns = book.panels[panel]
-        (products,) = dot_tile(1, PANEL, columns, len(columns), block.points, found.rows, place)
+        (products,) = dot_tile(1, PANEL, book.panels[panel], block.points, found.rows, place)
         scores = scores_of(products, book, first) + row_floor
         lower = distance_below(scores, frame)
         lowest_ruled_out = minimum(least(where(lower <= reach, INFINITY, lower)), lowest_ruled_out)

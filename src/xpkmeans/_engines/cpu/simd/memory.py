@@ -16,6 +16,7 @@ LANES = 8
 SWEEP = 4 * LANES
 """The lanes of a sweep over rows. Longer steps keep `append_lanes` from waiting on itself."""
 CACHE_LINE = 64
+LINE_WORDS = CACHE_LINE // 4
 
 # For each mask of LANES bits, the numbers of its set bits, in order and padded.
 _SET_BITS = bytes(
@@ -126,12 +127,7 @@ def transpose(
 @primitive(nothing)
 def prefetch(emit: Emitter, array: Operand, *indexes: Operand) -> None:
     """Start to bring `array[indexes]` into the cache. Any index is safe."""
-    address = emit.address(array, *map(emit.index, indexes))
-    signature = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, INT32, INT32, INT32])
-    function = cgutils.get_or_insert_function(emit.builder.module, signature, "llvm.prefetch.p0")
-    to_read, into_every_level, as_data = INT32(0), INT32(3), INT32(1)
-    address = emit.builder.bitcast(address, cgutils.voidptr_t)
-    emit.builder.call(function, [address, to_read, into_every_level, as_data])
+    emit.prefetch(emit.address(array, *map(emit.index, indexes)))
 
 
 @primitive(lambda counter: counter.dtype)

@@ -89,6 +89,15 @@ class Emitter:
     def store(self, value: Value, address: Value) -> None:
         self.builder.store(value, self.builder.bitcast(address, value.type.as_pointer()), align=1)
 
+    def prefetch(self, address: Value) -> None:
+        signature = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, INT32, INT32, INT32])
+        function = cgutils.get_or_insert_function(
+            self.builder.module, signature, "llvm.prefetch.p0"
+        )
+        to_read, into_every_level, as_data = INT32(0), INT32(3), INT32(1)
+        address = self.builder.bitcast(address, cgutils.voidptr_t)
+        self.builder.call(function, [address, to_read, into_every_level, as_data])
+
     def shuffle(self, first: Value, second: Value, lanes: Sequence[int]) -> Value:
         picks = ir.VectorType(INT32, len(lanes))(list(lanes))
         return self.builder.shuffle_vector(first, second, picks)

@@ -6,7 +6,8 @@ from numba import types
 from numba.core import cgutils
 
 from ...._namespace import Array
-from .primitive import INT32, Emitter, NumbaType, Operand, Value, VectorType, primitive
+from .memory import CACHE_LINE
+from .primitive import INT32, Emitter, NumbaType, Operand, Value, VectorType, nothing, primitive
 from .target import CONVERTS_FLOAT16
 
 
@@ -40,6 +41,16 @@ def read(emit: Emitter, lanes: Operand, X: Operand, row: Operand, column: Operan
     if isinstance(dtype, types.Integer):
         return (builder.sitofp if dtype.signed else builder.uitofp)(values, floats)
     return values
+
+
+@primitive(nothing)
+def prefetch_row(emit: Emitter, X: Operand, row: Operand) -> None:
+    """Start to bring `X[row]` into the cache. Any row is safe."""
+    index = cgutils.intp_t
+    step = CACHE_LINE // emit.context.get_abi_sizeof(emit.context.get_data_type(X.type.dtype))
+    d = emit.builder.extract_value(emit.array(X).shape, 1)
+    with cgutils.for_range_slice(emit.builder, index(0), d, index(step)) as (column, _):
+        emit.prefetch(emit.address(X, emit.index(row), column))
 
 
 def _within_array(emit: Emitter, X: Operand, address: Value, stored: ir.VectorType) -> Value:

@@ -70,12 +70,11 @@ def dot_tile(
     height: Operand,
     width: Operand,
     columns: Operand,
-    length: Operand,
     points: Operand,
     picks: Operand,
     first: Operand,
 ) -> Value:
-    """`points[picks[first : first + height]] @ columns[:length]`, as a float32 vector each.
+    """`points[picks[first : first + height]] @ columns`, as a float32 vector for each point.
 
     This is where the engine spends most of its time. Each line of `columns`, which is `width` wide,
     is loaded once and meets one word of every point, while all the sums stay in registers. With
@@ -88,10 +87,8 @@ def dot_tile(
         emit.address(points, pick, index(0)) for pick in emit.picks(picks, first, emit.result.count)
     ]
     sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in starts]
-    lines = emit.array(columns)
-    with cgutils.for_range(builder, emit.index(length)) as loop:
-        line = builder.gep(lines.data, [builder.mul(loop.index, index(words.lanes))])
-        line = emit.load(line, vector)
+    with cgutils.for_range(builder, builder.extract_value(emit.array(columns).shape, 0)) as loop:
+        line = emit.load(emit.address(columns, loop.index, index(0)), vector)
         for start, partial in zip(starts, sums, strict=True):
             word = Operand(words.dtype, builder.load(builder.gep(start, [loop.index])))
             grown = _add_products(emit, emit.cast(word, words), line, builder.load(partial))
