@@ -5,7 +5,7 @@ from typing import Any, Literal
 import numpy as np
 
 from ._algorithm.empty import REPAIRS
-from ._algorithm.fit import fit
+from ._algorithm.fit import Plan, count_rows, fit
 from ._algorithm.lloyd import Rules
 from ._algorithm.monitor import Callback, Monitor
 from ._algorithm.seeding import SEEDINGS
@@ -29,6 +29,7 @@ def kmeans(
     n_init: int = 1,
     max_iter: int = 300,
     tol: float = 2e-5,
+    refine: Literal["auto"] | bool = "auto",
     sample_weight: Any = None,
     on_empty: Literal["farthest", "split"] = "farthest",
     device: str = "auto",
@@ -44,7 +45,7 @@ def kmeans(
     X : (n, d) array of any library, data frame or nested list
     k : int, from 1 to n
     init : str or (k, d) centres
-        "auto", "k-means++", "random", "nearest-mean" or "farthest-mean".
+        "auto", "k-means++", "k-means||", "random", "nearest-mean" or "farthest-mean".
     n_init : int
         Random starts to try. The one of lowest inertia wins.
     max_iter : int
@@ -52,6 +53,9 @@ def kmeans(
     tol : float
         Stop when the distortion falls by less than this share of itself. A run also stops when no
         label changes, which is the only rule at 0.
+    refine : "auto" or bool
+        False is plain Lloyd. "auto" repairs clear local minima if `init` is "auto". True searches
+        deeply for the optimum.
     sample_weight : (n,) weights of at least 0
     on_empty : "farthest" or "split"
         An empty cluster takes the row farthest from its centre, or half of the worst cluster.
@@ -87,6 +91,7 @@ def kmeans(
         options.choice("on_empty", on_empty, REPAIRS),
     )
     seed = options.seed(0 if given is not None and random_state is None else random_state)
+    plan = Plan(k, n_init, seed, options.refinement(refine), rules)
     progress = options.flag("progress", progress)
     if callback is not None and not callable(callback):
         raise TypeError(f"callback must be a function of one argument or None, not {callback!r}")
@@ -106,21 +111,22 @@ def kmeans(
 
         with Monitor(callback, progress, export, ready.restore_total) as monitor:
             start = init if given is None else ready.centers
-            best = fit(ready.engine, k, start, n_init, seed, rules, monitor)
-        if best.run.n_empty:
+            search = fit(ready.engine, start, plan, monitor)
+        best = search.best
+        if best.n_empty:
             warn(
-                f"X has only {k - best.run.n_empty} distinct rows of positive weight, "
-                f"so {best.run.n_empty} of the k={k} clusters are empty; lower k"
+                f"X has only {k - best.n_empty} distinct rows of positive weight, "
+                f"so {best.n_empty} of the k={k} clusters are empty; lower k"
             )
         return KMeansResult(
-            centers=export(best.run.centers),
+            centers=export(best.centers),
             labels=like(best.labels, X),
-            counts=like(best.counts, X),
+            counts=like(count_rows(search), X),
             inertia=ready.restore_total(best.inertia),
-            distortion=np.array([ready.restore_total(total) for total in best.run.distortion]),
-            n_iter=len(best.run.distortion),
-            converged=best.run.converged,
-            n_relocated=best.run.n_relocated,
+            distortion=np.array([ready.restore_total(total) for total in search.distortion]),
+            n_iter=len(search.distortion),
+            converged=best.converged,
+            n_relocated=search.n_relocated,
             device=location(rows),
             engine=ready.engine.name,
         )

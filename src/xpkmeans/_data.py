@@ -1,7 +1,7 @@
 """The checked input, as the algorithm and the engines see it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ._namespace import Array, DType, Namespace
 
@@ -31,6 +31,10 @@ class Data:
     def rows(self, indexes: Array) -> Array:
         """Copies of the given rows, in the dtype of centres."""
         return self.xp.astype(self.xp.take(self.X, indexes, axis=0), self.dtype, copy=False)
+
+    def subset(self, rows: Array) -> "Data":
+        """Other rows, unweighted, on the same device."""
+        return replace(self, X=rows, weights=None)
 
     def weigh(self, per_row: Array) -> Array:
         return per_row if self.weights is None else per_row * self.weights

@@ -1,55 +1,59 @@
-"""A whole fit: seed, iterate, and keep the best of the starts."""
+"""A whole fit: seed, iterate, refine, and keep the best of the starts."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
 from .._engines.protocol import Engine
 from .._engines.scatter_add import count_labels
 from .._namespace import Array
-from .lloyd import Rules, Run, lloyd
+from .lloyd import Rules
 from .monitor import Monitor
+from .search import Search
 from .seeding import RANDOM_SEEDINGS, SEEDINGS
+from .swaps import swap_centers
 
 
 @dataclass(frozen=True, slots=True)
-class Fit:
-    run: Run
-    labels: Array
-    counts: Array
-    inertia: float
+class Plan:
+    k: int
+    n_init: int
+    seed: int
+    refine: Literal["auto"] | bool
+    rules: Rules
 
 
-def fit(
-    engine: Engine,
-    k: int,
-    init: str | Array,
-    n_init: int,
-    seed: int,
-    rules: Rules,
-    monitor: Monitor,
-) -> Fit:
-    data, xp = engine.data, engine.data.xp
+def fit(engine: Engine, init: str | Array, plan: Plan, monitor: Monitor) -> Search:
+    """The search that ended with the lowest inertia."""
     is_random = isinstance(init, str) and init in RANDOM_SEEDINGS
-    best = None
-    for start in range(n_init if is_random else 1):
-        monitor.start = start
-        centers = init
-        if isinstance(init, str):
-            centers = SEEDINGS[init](engine, k, np.random.default_rng((seed, start)))
-        engine.forget()
-        run = lloyd(engine, centers, rules, monitor)
-        inertia = float(xp.sum(data.weigh(engine.costs(run.centers, engine.labels))))
-        if best is None or inertia < best.inertia:
-            best = Fit(run, engine.labels, _counts(engine, run), inertia)
+    winner = _search(engine, init, plan, 0, monitor)
+    for start in range(1, plan.n_init if is_random else 1):
         if monitor.stopped:
             break
-    assert best is not None
-    return best
+        search = _search(engine, init, plan, start, monitor)
+        if search.best.inertia < winner.best.inertia:
+            winner = search
+    return winner
 
 
-def _counts(engine: Engine, run: Run) -> Array:
-    data = engine.data
+def count_rows(search: Search) -> Array:
+    data, best = search.data, search.best
     if data.weights is None and data.wide == data.xp.float64:  # float32 counts only to 2^24
-        return data.xp.astype(run.members, data.xp.int64)
-    return count_labels(engine.labels, run.centers.shape[0])
+        return data.xp.astype(best.members, data.xp.int64)
+    return count_labels(best.labels, best.centers.shape[0])
+
+
+def _search(engine: Engine, init: str | Array, plan: Plan, start: int, monitor: Monitor) -> Search:
+    name = init if isinstance(init, str) else None
+    if name is not None:
+        monitor.begin("seeding", start)
+        init = SEEDINGS[name](engine, plan.k, np.random.default_rng((plan.seed, start)))
+    monitor.begin("lloyd", start)
+    search = Search(engine, init, plan.rules, monitor)
+    if not search.stopped and search.best.inertia > 0 and not search.best.n_empty:
+        monitor.begin("refine", start)
+        # A run that `max_iter` cut short is in no local minimum yet.
+        if plan.refine == "auto" and name == "auto" and search.best.converged:
+            swap_centers(search)
+    return search

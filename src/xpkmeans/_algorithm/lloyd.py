@@ -1,14 +1,18 @@
 """Lloyd's iteration and its stopping rules."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
+from typing import TypeAlias
 
 from .._engines.protocol import Engine
 from .._namespace import Array
 from .empty import REPAIRS, Repair, take_farthest
-from .monitor import Monitor
 from .update import Update, means, review, settle
+
+Watch: TypeAlias = Callable[[Array, list[float]], bool]
+"""(an iteration's centres, the distortions so far) -> whether to stop."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,19 +30,17 @@ class Run:
     distortion: list[float] = field(default_factory=list)
     converged: bool = False
     n_relocated: int = 0
-    n_empty: int = 0
-    """More than 0 only if the data has fewer distinct rows than clusters."""
-    members: Array = None
-    """(k,): the rows of positive weight in each cluster."""
+    last: Update | None = None
+    """That of the final labels. Its clusters are empty only for want of distinct rows."""
 
 
-def lloyd(engine: Engine, centers: Array, rules: Rules, monitor: Monitor) -> Run:
+def lloyd(engine: Engine, centers: Array, rules: Rules, watch: Watch) -> Run:
     """Iterate from `centers`. On return, `engine.labels` name the nearest of the run's centres."""
     run, repair = Run(centers), REPAIRS[rules.on_empty]
     steps = partial(means, engine.data), partial(review, engine.data)
     with engine.iterating(centers, *steps) as iterate:
-        is_labelled = False
-        while len(run.distortion) < rules.max_iter and not run.converged and not monitor.stopped:
+        is_labelled = is_stopped = False
+        while len(run.distortion) < rules.max_iter and not run.converged and not is_stopped:
             update = settle(engine, *iterate(run.centers, False))
             n_relocated = run.n_relocated
             update = _fill_empty(engine, run, update, repair)
@@ -50,7 +52,7 @@ def lloyd(engine: Engine, centers: Array, rules: Rules, monitor: Monitor) -> Run
             if not is_labelled:
                 run.centers = update.centers
             run.distortion.append(run.distortion[-1] if is_labelled else update.distortion)
-            monitor.report(run.centers, run.distortion)
+            is_stopped = watch(run.centers, run.distortion)
 
         # The last update moved the centres, so label once more. That can empty a cluster.
         lowest = math.inf
@@ -61,7 +63,7 @@ def lloyd(engine: Engine, centers: Array, rules: Rules, monitor: Monitor) -> Run
                 lowest = update.distortion
                 run.centers = _fill_empty(engine, run, update, repair).centers
                 repair = take_farthest  # unlike a split, it always lowers the distortion
-    run.n_empty, run.members = update.n_empty, update.tally.members
+    run.last = update
     return run
 
 

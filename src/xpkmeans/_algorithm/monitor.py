@@ -14,7 +14,7 @@ class Iteration:
     """What `callback` receives after each iteration."""
 
     phase: str
-    """What the fit is doing: "lloyd"."""
+    """Either "lloyd" for an iteration, or "refine" for an accepted refinement."""
     start: int
     """Which of the `n_init` starts this is, from 0."""
     iteration: int
@@ -35,8 +35,8 @@ class Monitor:
         export_centers: Callable[[Array], Array],
         export_distortion: Callable[[float], float],
     ) -> None:
-        self.phase = "lloyd"
-        self.start = 0
+        self._phase = "lloyd"
+        self._start = 0
         self.stopped = False
         self._callback = callback
         self._export_centers = export_centers
@@ -54,19 +54,29 @@ class Monitor:
         if self._bar is not None:
             self._bar.close()
 
-    def report(self, centers: Array, history: list[float]) -> None:
-        """An iteration has ended with `centers`, and with the last distortion of `history`."""
+    def begin(self, phase: str, start: int) -> None:
+        self._phase, self._start = phase, start
+        if self._bar is not None:
+            self._bar.set_description_str(f"k-means, start {start + 1}, {phase}")
+
+    def tick(self) -> None:
+        """An iteration has ended."""
+        if self._bar is not None:
+            self._bar.update()
+
+    def report(self, centers: Array, history: list[float]) -> bool:
+        """The fit has reached `centers`, at the last distortion of `history`. Should it stop?"""
         if self._bar is None and self._callback is None:
-            return
+            return False
         distortion = self._export_distortion(history[-1])
         if self._bar is not None:
-            status = f"{self.phase}, start {self.start + 1}, distortion {distortion:.6g}"
-            self._bar.set_postfix_str(status, refresh=False)
-            self._bar.update()
+            self._bar.set_postfix_str(f"distortion {distortion:.6g}", refresh=False)
+            self.tick()
         if self._callback is not None:
             centers = self._export_centers(centers)
             answer = self._callback(
-                Iteration(self.phase, self.start, len(history) - 1, centers, distortion)
+                Iteration(self._phase, self._start, len(history) - 1, centers, distortion)
             )
             # Not any truthy value: a lambda that plots returns a list without meaning "stop".
             self.stopped = answer is True or answer is np.True_
+        return self.stopped

@@ -7,6 +7,7 @@ import numpy as np
 
 from .._engines.protocol import Engine
 from .._namespace import Array
+from .parallel import parallel_plus_plus
 from .plus_plus import greedy_plus_plus
 from .update import adopt
 
@@ -35,6 +36,7 @@ def farthest_mean(engine: Engine, k: int, rng: np.random.Generator) -> Array:
 RANDOM_SEEDINGS: dict[str, Seeding] = {
     "auto": greedy_plus_plus,
     "k-means++": greedy_plus_plus,
+    "k-means||": parallel_plus_plus,
     "random": random_rows,
 }
 SEEDINGS = RANDOM_SEEDINGS | {"nearest-mean": nearest_mean, "farthest-mean": farthest_mean}

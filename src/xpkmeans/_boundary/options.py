@@ -4,7 +4,7 @@ import math
 import numbers
 import operator
 from collections.abc import Collection
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -42,6 +42,13 @@ def flag(name: str, value: object) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise TypeError(f"{name} must be True or False, not {value!r}")
     return bool(value)
+
+
+def refinement(value: object) -> Literal["auto"] | bool:
+    if isinstance(value, bool | np.bool_):
+        return bool(value)
+    choice("refine", value, ("auto",), ", True or False")
+    return "auto"
 
 
 def seed(random_state: Any) -> int:
