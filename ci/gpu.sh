@@ -6,7 +6,7 @@ cd "$(dirname "$0")/.."
 
 export PYTHONPATH="$PWD/src${PYTHONPATH:+:$PYTHONPATH}"
 export XLA_PYTHON_CLIENT_PREALLOCATE=false
-export XPKMEANS_TEST_BACKENDS=cpu,numpy,strict,cupy-standin,cupy,cuda,torch,jax,triton,cupy-wheel
+export XPKMEANS_TEST_BACKENDS=cpu,numpy,tiny,strict,cupy-standin,cupy,cuda,torch,jax,triton,cupy-wheel
 
 OPENBLAS_NUM_THREADS=1 python -m pytest --quiet --numprocesses auto --dist worksteal "$@"
 python benchmarks/gpu.py

@@ -64,7 +64,7 @@ def test_the_engine_reads_the_tensors_own_memory(torch, monkeypatch, dtype):
 
     monkeypatch.setattr(placement, "PortableEngine", spy)
     rows = torch.tensor(X, dtype=getattr(torch, dtype), requires_grad=True)
-    xpkmeans.assign(rows, X[:4])
+    xpkmeans.assign(rows, X[:4], engine="portable")
     assert addresses == [rows.data_ptr()]
 
 

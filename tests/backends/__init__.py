@@ -12,6 +12,7 @@ import numpy as np
 import xpkmeans
 from xpkmeans._boundary import placement
 from xpkmeans._data import Data
+from xpkmeans._engines import direct
 from xpkmeans._engines.portable import PortableEngine
 from xpkmeans._namespace import namespace, to_host
 
@@ -82,6 +83,19 @@ class Cpu(Backend):
         from xpkmeans._engines.cpu import CpuEngine
 
         return CpuEngine
+
+
+class Tiny(Backend):
+    """The engine for tiny jobs, which holds an n x k table, whatever the size."""
+
+    options: ClassVar = {"device": "cpu"}
+    max_rows = direct.MAX_ROWS
+
+    def active(self):
+        return mock.patch.object(placement, "_TINY_WORK", 1 << 26)
+
+    def engine_class(self):
+        return direct.DirectEngine
 
 
 class Strict(Backend):
@@ -161,6 +175,7 @@ class CudaInterpreted(Cuda):
 BACKENDS = {
     "cpu": Cpu,
     "numpy": Numpy,
+    "tiny": Tiny,
     "strict": Strict,
     "torch": Torch,
     "cupy-standin": CupyStandIn,

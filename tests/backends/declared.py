@@ -5,10 +5,11 @@ import importlib.util
 import os
 
 VARIABLE = "XPKMEANS_TEST_BACKENDS"
-DEFAULT = {"cpu", "numpy", "strict", "cupy-standin"}
+DEFAULT = {"cpu", "numpy", "tiny", "strict", "cupy-standin"}
 PACKAGES = {
     "cpu": ["numba"],
     "numpy": [],
+    "tiny": [],
     "strict": ["array_api_strict"],
     "cupy-standin": [],
     "cuda-interpreted": ["triton"],

@@ -9,6 +9,7 @@ import array_api_compat as compat
 import numpy as np
 
 from .._data import Data
+from .._engines import direct
 from .._engines.portable import PortableEngine
 from .._engines.protocol import Engine
 from .._namespace import Array, to_host
@@ -37,7 +38,6 @@ def run_placed(
     (source, target), home = _requested_device(device), location(X)
     if target in ("auto", "cuda") and gpu_index(home) is not None:
         target = home
-    work = X.shape[0] * k * (X.shape[1] + 8)
 
     with np.errstate(under="ignore"):  # harmless here, even where the caller has it raise
         if target.startswith("cuda"):
@@ -52,7 +52,7 @@ def run_placed(
                 gpu.warn_once("clustering on the CPU", found)
             except gpu.GpuMemoryError as error:
                 gpu.warn_once("clustering on the CPU", error)
-        return job(to_host(X), PortableEngine if portable or work < _TINY_WORK else _cpu_engine())
+        return job(to_host(X), PortableEngine if portable else _cpu_engine(X, k))
 
 
 def _repays_gpu(X: Array, k: int, passes: int) -> bool:
@@ -111,7 +111,10 @@ def _gpu_engine(index: int) -> EngineFactory:
     return CudaEngine
 
 
-def _cpu_engine() -> EngineFactory:
+def _cpu_engine(X: Array, k: int) -> EngineFactory:
+    n, d = X.shape
+    if n * k * (d + 8) < _TINY_WORK:
+        return direct.DirectEngine if n <= direct.MAX_ROWS else PortableEngine
     from .._engines.cpu import CpuEngine
 
     return CpuEngine
