@@ -21,7 +21,8 @@ class Drift(NamedTuple):
     """How far centres have moved since the last pass, at most."""
 
     of_center: Array
-    of_group: Array
+    of_panel: Array
+    """(groups, panels in a group)."""
 
 
 @routine
@@ -34,7 +35,9 @@ def loosen(block: Block, drift: Drift, previous: Array, unsure: Array) -> int:
     for row in range(0, block.n_rows, LANES):
         store(fill(LANES, INFINITY), lowest, row)
     for group in range(len(block.lower)):
-        step = drift.of_group[group]
+        step = ZERO
+        for moved in drift.of_panel[group]:
+            step = maximum(moved, step)
         for row in range(0, block.n_rows, LANES):
             lower = maximum((load(LANES, block.lower, group, row) - step) * DOWN, ZERO)
             store(lower, block.lower, group, row)

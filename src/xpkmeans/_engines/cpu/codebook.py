@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._namespace import Array
+from .bounds import Drift
 from .exact import exact_cost
-from .filter import HUGE, Frame, bracket, floor, pack, word_layout
+from .filter import HUGE, ZERO, Frame, bracket, floor, pack, word_layout
 from .jit import inline, kernel
 from .pool import Tasks, claim
-from .simd.arithmetic import Vector
+from .simd.arithmetic import Vector, maximum
 from .simd.memory import LANES, aligned_zeros, load, round_up
 from .tuning import PANEL
 
@@ -49,14 +50,16 @@ def blank_codebook(order: Array, d: int, frame: Frame, group_size: int) -> Codeb
 
 
 @kernel
-def write_panels(centers: Array, frame: Frame, book: Codebook, drifts: Array, tasks: Tasks) -> None:
-    """Put `centers` in the book, and in `drifts` how far each is from the one that it replaces."""
+def write_panels(centers: Array, frame: Frame, book: Codebook, drift: Drift, tasks: Tasks) -> None:
+    """Put `centers` in the book, and in `drift` how far each is from the one that it replaces."""
     k, d = centers.shape
     for panel in claim(tasks):
+        farthest = ZERO
         for slot in range(panel * PANEL, min((panel + 1) * PANEL, k)):
             label = book.label_at[slot]
             moved = exact_cost(centers, label, book.centers, label)
-            drifts[label] = bracket(moved, frame)[1]
+            drift.of_center[label] = bracket(moved, frame)[1]
+            farthest = maximum(drift.of_center[label], farthest)
             norm = pack(centers, label, frame, book.points, slot)
             # A centre beyond the frame's range is a candidate for every row.
             book.half_floors[slot] = floor(norm, frame) / 2 if norm <= frame.max_norm else -HUGE
@@ -64,6 +67,7 @@ def write_panels(centers: Array, frame: Frame, book: Codebook, drifts: Array, ta
                 book.centers[label, column] = centers[label, column]
             for column in range(book.panels.shape[1]):
                 book.panels[panel, column, slot % PANEL] = book.points[slot, column]
+        drift.of_panel[divmod(panel, drift.of_panel.shape[1])] = farthest
 
 
 @inline

@@ -65,7 +65,7 @@ class CpuEngine(Engine):
             moments = self._sum_afresh(centers)
             moved = n if is_first else int(np.count_nonzero(self._labels != self._previous))
         else:
-            moved = moments.move(self._labels, self._previous, centers)
+            moved = moments.follow(self._previous, centers)
         self._labeller, self._moments = labeller, moments
         return moments.tally(moved)
 
@@ -94,9 +94,8 @@ class CpuEngine(Engine):
         return True
 
     def _sum_afresh(self, anchors: Array) -> Moments:
-        moments = Moments(self._X, self._weights, anchors, self.data.dtype == np.float64)
-        moments.add_all(self._labels)
-        return moments
+        is_double = self.data.dtype == np.float64
+        return Moments(self._X, self._weights, self._labels, anchors, is_double)
 
     def _new_labeller(self, centers: Array, keeps_bounds: bool) -> Labeller:
         self._frames = self._frames or Frames(self.data, self._X, float(self.peak()))
@@ -104,7 +103,7 @@ class CpuEngine(Engine):
 
 
 def _as_input(array: Array, dtype: type = np.float64) -> Array:
-    return readable(np.require(array, dtype, ("C", "A")))
+    return readable(np.ascontiguousarray(array, dtype))
 
 
 def describe() -> dict[str, str]:

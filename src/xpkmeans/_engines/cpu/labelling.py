@@ -22,7 +22,7 @@ from .search_panels import PanelScratch, new_panel_scratch, search_panels
 from .shortlist import Shortlist, new_shortlist
 from .simd.memory import SWEEP, aligned_zeros
 from .simd.rows import prefetch_row
-from .tuning import PREFETCH_ROWS
+from .tuning import PANEL, PREFETCH_ROWS
 from .verdict import decide
 
 
@@ -55,6 +55,8 @@ class Labeller:
         if keeps_bounds and n_groups > 1:
             order = group_alike(centers, frames.sample, frame, chosen.group_size)
         self._book = blank_codebook(order, d, frame, chosen.group_size)
+        by_group = n_groups, chosen.group_size // PANEL
+        self._drift = Drift(np.zeros(k, np.float32), np.zeros(by_group, np.float32))
 
         bounds = new_bounds(self._n_blocks, rows, n_groups) if keeps_bounds else None
         points = new_points(self._n_blocks, rows, d, frame) if chosen.keeps_points else None
@@ -72,11 +74,11 @@ class Labeller:
 
     def label(self, centers: Array, labels: Array, previous: Array) -> None:
         """Update `labels`, and leave in `previous` what they were. Both come from `new_labels`."""
-        drift = self._move_to(centers)
+        self._move_to(centers)
         if not self._has_bounds and previous is not labels:
             previous[:] = labels
         known = self._has_bounds, self._has_bounds and self._keeps_points
-        shared = self._X, self._frame, self._book, drift, *known, labels, previous
+        shared = self._X, self._frame, self._book, self._drift, *known, labels, previous
         jobs = [partial(_label_blocks, *shared, workspace) for workspace in self._workspaces]
         share(self._n_blocks, self._work, jobs)
         self._has_bounds = self._keeps_bounds
@@ -87,13 +89,10 @@ class Labeller:
         self._workspaces[0].lower[blocks, :, rows] = 0
         self._workspaces[0].upper[blocks, rows] = np.inf
 
-    def _move_to(self, centers: Array) -> Drift:
-        book, drifts = self._book, np.empty(len(centers), np.float32)
+    def _move_to(self, centers: Array) -> None:
         work = 4 * reading_work(*centers.shape)
-        job = partial(write_panels, centers, self._frame, book, drifts)
-        share(len(book.panels), work, [job] * threads_for(work))
-        group_starts = np.arange(0, len(centers), book.group_size)
-        return Drift(drifts, np.maximum.reduceat(drifts[book.label_at], group_starts))
+        job = partial(write_panels, centers, self._frame, self._book, self._drift)
+        share(len(self._book.panels), work, [job] * threads_for(work))
 
 
 def new_labels(n: int) -> Array:

@@ -27,6 +27,10 @@ def search_work(n: int, d: int, k: int) -> int:
     return reading_work(n, d) + n * k * (d + tuning.SCORE_WORK)
 
 
+def shards_for(n: int, d: int, k: int) -> int:
+    return max(1, min(tuning.MAX_SHARDS, tuning.SHARD_SUMS // (k * d), n // tuning.SHARD_ROWS))
+
+
 def repays_integers(k: int, is_repeated: bool) -> bool:
     return MULTIPLIES_PAIRS and (is_repeated or k >= tuning.INTEGER_CENTERS)
 
@@ -47,7 +51,8 @@ def plan(X: Array, words: int, k: int, threads: int, keeps_bounds: bool) -> Plan
 
     # Long blocks fill the tiles. But a block should stay in cache, end soon enough for Ctrl-C,
     # and leave every thread a few.
-    block_words = min(tuning.BLOCK_WORDS, tuning.ALL_BLOCKS_WORDS // threads)
+    block_words = tuning.BLOCK_WORDS if by_panel or keeps_points else tuning.PASSING_WORDS
+    block_words = min(block_words, tuning.ALL_BLOCKS_WORDS // threads)
     rows = min(
         tuning.PANEL_BLOCK_ROWS if by_panel else tuning.BLOCK_ROWS,
         block_words // (words + n_groups),

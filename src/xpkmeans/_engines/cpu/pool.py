@@ -49,15 +49,18 @@ def thread_limit() -> int:
 
 def threads_for(work: int) -> int:
     """How many threads `work` repays. See `tuning` for its unit."""
-    return max(1, min(thread_limit(), work // WORK_PER_THREAD))
+    repaid = work // WORK_PER_THREAD
+    return min(thread_limit(), repaid) if repaid > 1 else 1
 
 
 def share(n_tasks: int, work: int, jobs: list[Callable[[Tasks], None]]) -> None:
     """Run each job on a thread of its own, the first on this one, until no task is left."""
     tasks = Tasks(np.zeros(1, np.int64), n_tasks, n_tasks)
     own, *others = jobs[:n_tasks]
-    if others:
-        own(tasks._replace(pause=0))  # compile here, where Ctrl-C is heard
+    if not others and work <= WORK_PER_PAUSE:
+        own(tasks)
+        return
+    own(tasks._replace(pause=0))  # compile here, where Ctrl-C is heard
     stride = max(1, n_tasks * len(jobs) * WORK_PER_PAUSE // work)
     helping = _helpers.start([partial(job, tasks) for job in others])
     try:

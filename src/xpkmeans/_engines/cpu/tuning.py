@@ -14,7 +14,7 @@ SCORE_WORK = 4
 """What a score costs beyond its product."""
 ROW_WORK = 128
 """What a row costs, however short."""
-WORK_PER_THREAD = 1 << 22
+WORK_PER_THREAD = 1 << 23
 """About twice what it costs to wake a thread."""
 WORK_PER_PAUSE = 1 << 31
 """The calling thread returns to Python this often, to hear Ctrl-C."""
@@ -29,6 +29,8 @@ SHARD_SUMS = 1 << 15
 """Shards of rows keep their own sums, to work in parallel. Every step adds up this many at most."""
 SHARD_ROWS = 1 << 12
 """The fewest rows that repay a shard."""
+TYPICAL_MOVES = 0.25
+"""The cost of following the rows that moved, as a share of summing them all."""
 ROUND_VALUES = 1 << 28
 """Sums take X in rounds of so many values, between which Ctrl-C is heard."""
 
@@ -57,8 +59,10 @@ PANEL_BLOCK_ROWS = 512
 """The same when searching by panel: enough to fill tiles, while the lists stay in cache."""
 BLOCK_WORDS = 1 << 18
 """The most words of points and bounds in a block."""
+PASSING_WORDS = 1 << 14
+"""The same where points are packed, searched once and dropped: they should stay near the core."""
 ALL_BLOCKS_WORDS = 1 << 24
-"""The same for the blocks of all threads together."""
+"""The most for the blocks of all threads together."""
 
 SPARE_BYTES = 1 << 27
 SPARE_ROW_BYTES = 16

@@ -1,0 +1,127 @@
+"""The CPU engine's filters, bounds and running sums, on every path that its plans can take."""
+
+import numpy as np
+import oracle
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from xpkmeans._data import Data
+from xpkmeans._engines.cpu import CpuEngine, frames, labelling, moments, tuning
+from xpkmeans._engines.cpu.plan import Plan
+from xpkmeans._engines.cpu.tuning import PANEL
+
+pytestmark = pytest.mark.needs("cpu")
+
+N, K = 1001, 3 * PANEL + 5
+PLANS = {
+    "all centres": Plan(False, 4 * PANEL, True, 96),
+    "a bound a panel": Plan(True, PANEL, True, 96),
+    "shared bounds, points packed anew": Plan(True, 3 * PANEL, False, 96),
+}
+DATA = {
+    "noise": lambda X: X,
+    "ties": np.round,
+    "duplicates": lambda X: X[np.arange(N) % 70],
+    "offset": lambda X: X + 1e6,
+    "far halves": lambda X: X + 1e6 * np.sign(X[:, :1]),
+    "outliers": lambda X: X * np.where(np.arange(N) % 500, 1, 1e100)[:, None],
+    "every scale": lambda X: X * np.geomspace(1e-30, 1e30, N)[np.argsort(X[:, 0]), None],
+    "tiny": lambda X: X * 1e-120,
+    "mostly one row": lambda X: X * (np.arange(N) % 16 == 5)[:, None] * 1e-30,
+}
+
+
+def engine_on(X, weights=None):
+    return CpuEngine(Data(X, weights, np, "cpu", X.dtype, np.float64))
+
+
+@pytest.fixture(params=PLANS)
+def plan(request, monkeypatch):
+    monkeypatch.setattr(labelling, "plan", lambda *shape: PLANS[request.param])
+
+
+@pytest.fixture(params=["integers where they fit", "floats"])
+def coordinates(request, monkeypatch):
+    if request.param == "floats":
+        monkeypatch.setattr(frames, "repays_integers", lambda *shape: False)
+
+
+def wander(X, rng):
+    """Centres that creep, rest, jump onto rows and each other, and fly off and back."""
+    centers = X[:K].copy()
+    for turn in range(14):
+        yield centers
+        centers = centers + (X[rng.integers(N, size=K)] - centers) * 0.1 ** (1 + turn % 5)
+        if turn % 4 == 1:
+            yield centers
+            centers[rng.integers(K, size=2)] = X[rng.integers(N)]
+        if turn % 6 == 2:
+            yield centers * np.where(np.arange(K) % 20, 1, 10.0 ** (3 * turn - 5))[:, None]
+
+
+def assert_bounds_hold(engine, centers):
+    labeller = engine._labeller
+    space, frame, book = labeller._workspaces[0], labeller._frame, labeller._book
+    blocks, rows = np.divmod(np.arange(N), len(space.lowest))
+    distances = np.sqrt(oracle.squared_distances(engine.data.X, centers))
+    distances *= frame.scale * float(frame.gain)
+    own = np.arange(N), engine.labels
+    assert (space.upper[blocks, rows] >= distances[own]).all()
+    distances[own] = np.inf
+    assert (space.lower[blocks, :, rows][:, book.group_at[book.slot_of]] <= distances).all()
+
+
+@pytest.mark.usefixtures("plan", "coordinates")
+@pytest.mark.parametrize("d", [1, 3, 21])
+@pytest.mark.parametrize("kind", DATA)
+def test_bounds_hold_and_labels_are_exact_however_centres_move(kind, d, rng):
+    X = DATA[kind](rng.normal(size=(N, d)))
+    engine = engine_on(X)
+    for turn, centers in enumerate(wander(X, rng)):
+        expected = oracle.nearest(X, centers)
+        assert_array_equal(engine.step(centers).members, np.bincount(expected, minlength=K))
+        assert_array_equal(engine.labels, expected)
+        assert_array_equal(engine.nearest(centers), expected)
+        assert_bounds_hold(engine, centers)
+        if turn % 5 == 4:
+            engine.adopt(np.where(np.arange(N) % 7, expected, turn).astype(np.int32), centers)
+
+
+@pytest.mark.usefixtures("plan", "coordinates")
+def test_bounds_do_spare_rows_a_search(rng):
+    centers = rng.normal(size=(K, 8))
+    X = centers[np.arange(N) % K] + rng.normal(size=(N, 8)) / 100
+    engine = engine_on(X)
+    engine.step(centers)
+    engine.labels[:] = (engine.labels + 1) % K  # a search would put these right
+    wrong = engine.labels.copy()
+    engine.step(centers + 0.001)
+    assert_array_equal(engine.labels, wrong)
+
+
+def test_a_tight_budget_coarsens_bounds_and_keeps_no_points(monkeypatch):
+    monkeypatch.setattr(tuning, "SPARE_BYTES", 0)
+    X = np.empty((1000, 64), np.uint8)
+    chosen = labelling.plan(X, 32, 10_000, 1, True)
+    assert not chosen.keeps_points
+    assert 0 < 4 * -(-10_000 // chosen.group_size) <= 64 + tuning.SPARE_ROW_BYTES
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("extreme", ["row", "weight"])
+def test_sums_recover_from_an_extreme_visitor(extreme, dtype, rng):
+    X, weights = rng.normal(size=(N, 2)).astype(dtype), np.ones(N)
+    X[0] = (1e30 if extreme == "row" else 50), 0
+    weights[1:] = 1e-40 if extreme == "weight" else 1
+    engine = engine_on(X, weights)
+    engine.step(np.array([[0, 0], -X[0]]))
+    tally = engine.step(np.array([[0, 0], X[0]]))
+    assert_allclose(tally.weights[0], weights[1:].sum(), rtol=1e-14)
+    mean = tally.anchors[0] + tally.offsets[0] / tally.weights[0]
+    assert_allclose(mean, X[1:].mean(axis=0, dtype=np.float64), atol=1e-15)
+
+
+def test_sums_of_many_rows_in_many_rounds_keep_every_bit(monkeypatch):
+    monkeypatch.setattr(moments, "ROUND_VALUES", 300_007)
+    tally = engine_on(np.full((2_000_000, 1), 0.1)).step(np.zeros((1, 1)))
+    assert_allclose(tally.offsets / tally.weights, 0.1, rtol=2.0**-51)

@@ -1,0 +1,117 @@
+"""The CPU engine's kernels on other processors, and their cache on disk."""
+
+import json
+import platform
+import shutil
+from pathlib import Path
+
+import fresh
+import pytest
+
+import xpkmeans
+
+pytestmark = pytest.mark.needs("cpu")
+
+# Both searches, on the dtype whose conversion depends on the target.
+FITS = """
+    import hashlib, numpy as np, xpkmeans
+    X = np.random.default_rng(0).normal(size=(3000, 61)).astype(np.float16)
+    X[::5] *= np.float16(2.0**-14)
+    for k in (9, 200):
+        result = xpkmeans.kmeans(X, k, init=X[:k], max_iter=5, device="cpu")
+        assert result.engine == "cpu"
+        print(hashlib.sha256(b"".join(part.tobytes() for part in result)).hexdigest())
+    try:
+        xpkmeans.kmeans(X + np.float16("inf"), 9, device="cpu")
+    except ValueError as error:
+        print(error)
+"""
+# The engine's smallest kernel, whose callee `read` is in another file.
+PEAK = """
+    import json, numpy as np
+    from xpkmeans._data import Data
+    from xpkmeans._engines.cpu import CpuEngine, describe
+    from xpkmeans._engines.cpu.peak import write_peaks
+    peak = CpuEngine(Data(np.ones((9, 2)), None, np, "cpu", np.float64, np.float64)).peak()
+    is_cached = bool(write_peaks.stats.cache_hits)
+    print(json.dumps([float(peak), is_cached, describe()["cache folder"]]))
+"""
+# No processor at hand need have AVX-512, so the kernels are compiled and never run.
+ASSEMBLY = """
+    import numba, numpy as np
+    from xpkmeans._engines.cpu import filter, labelling
+    class Frames:
+        sample = np.ones((9, 64))
+        def suited_to(self, centers, is_repeated):
+            floats = filter.Frame(1.0, np.zeros(64), np.zeros(64, "f4"), *np.ones(2, "f4"))
+            return floats._replace(blur=np.float32(len(centers) > 9))
+    def compile_only(n_tasks, work, jobs):
+        arguments = *jobs[0].args, labelling.Tasks(np.zeros(1, np.int64), 0, 0)
+        jobs[0].func.compile(tuple(map(numba.typeof, arguments)))
+    labelling.share = compile_only
+    for k in (9, 300):
+        X, labels = np.ones((k, 64)), labelling.new_labels(k)
+        labelling.Labeller(X, Frames(), X, True).label(X, labels, labels)
+    print(*labelling._label_blocks.inspect_asm().values())
+"""
+IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
+
+
+def target(name, features):
+    return {"NUMBA_CPU_NAME": name, "NUMBA_CPU_FEATURES": features}
+
+
+@pytest.fixture(scope="module")
+def native():
+    return fresh.python("-c", FITS).stdout
+
+
+def test_a_generic_target_gives_the_same_bits_from_a_cold_and_a_warm_cache(native, tmp_path):
+    assert "inf" in native
+    for _ in range(2):
+        run = fresh.python("-c", FITS, NUMBA_CACHE_DIR=str(tmp_path), **target("generic", ""))
+        assert run.stdout == native
+
+
+if IS_X86:
+
+    def test_avx_512_compiles_to_whole_registers(tmp_path):
+        skylake = target("skylake-avx512", "+avx,+avx2,+fma,+f16c,+avx512f,+avx512bw,+avx512vl")
+        lines = fresh.python("-c", ASSEMBLY, NUMBA_CACHE_DIR=str(tmp_path), **skylake).stdout
+        for instruction in ("vfmadd", "vpmaddwd"):
+            assert any(instruction in line and "zmm" in line for line in lines.splitlines())
+
+
+@pytest.fixture
+def package(tmp_path):
+    """A copy of the package, with nothing cached."""
+    source, ignored = Path(xpkmeans.__file__).parent, shutil.ignore_patterns("__pycache__")
+    return shutil.copytree(source, tmp_path / "xpkmeans", ignore=ignored)
+
+
+def peak_in(package, **variables):
+    variables |= {"PYTHONPATH": str(package.parent), "NUMBA_CACHE_DIR": ""}
+    return json.loads(fresh.python("-c", PEAK, **variables).stdout)
+
+
+def test_a_change_to_a_callee_in_another_file_is_not_hidden_by_the_cache(package):
+    assert peak_in(package)[:2] == [1, False]
+    assert peak_in(package)[:2] == [1, True]
+    callee = package / "_engines" / "cpu" / "simd" / "rows.py"
+    doubled = "    return builder.fadd(values, values)\n"
+    callee.write_text(callee.read_text().replace("    return values\n", doubled))
+    assert peak_in(package)[:2] == [2, False]
+
+
+def test_a_read_only_install_caches_in_the_home_folder_or_else_nowhere(package, tmp_path):
+    # A file in the way stops even root, whom permissions would not.
+    (package / "_engines" / "cpu" / "__pycache__").touch()
+    home = tmp_path / "home"
+    at_home = {"HOME": str(home), "XDG_CACHE_HOME": str(home)}
+    peak, _, folder = peak_in(package, **at_home)
+    assert peak == 1
+    assert Path(folder).is_relative_to(home)
+
+    shutil.rmtree(home)
+    home.touch()
+    assert peak_in(package, **at_home) == [1, False, "none is writable, so each process compiles"]

@@ -1,0 +1,105 @@
+"""The CPU engine's thread pool."""
+
+import os
+import signal
+import threading
+from functools import partial
+
+import fresh
+import numpy as np
+import oracle
+import pytest
+from samples import blobs
+
+import xpkmeans
+from xpkmeans._engines.cpu import describe, pool, tuning
+
+pytestmark = pytest.mark.needs("cpu")
+
+
+@pytest.mark.parametrize(("n", "d", "k"), [(60_000, 3, 20), (20_000, 70, 300)])
+@pytest.mark.parametrize("threads", [2, 3, 17])
+def test_any_number_of_threads_gives_the_same_bits(n, d, k, threads, monkeypatch, rng):
+    options = {"sample_weight": rng.random(n), "max_iter": 6, "device": "cpu", "random_state": 0}
+    fit = partial(xpkmeans.kmeans, blobs(n, d, 7), k, init="random", **options)
+    monkeypatch.setattr(pool, "WORK_PER_THREAD", 1)
+    monkeypatch.setattr(pool, "thread_limit", lambda: 1)
+    alone = fit()
+    monkeypatch.setattr(pool, "thread_limit", lambda: threads)
+    oracle.assert_same_bits(fit(), alone)
+
+
+@pytest.mark.parametrize(
+    ("setting", "expected"), [("", 8), ("3", 3), ("3,2", 3), ("99", 8), ("0", 8), ("many", 8)]
+)
+def test_affinity_and_omp_num_threads_limit_the_threads(setting, expected, monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda process: set(range(8)), raising=False)
+    monkeypatch.setenv("OMP_NUM_THREADS", setting)
+    assert describe()["threads"] == str(expected)
+
+
+def threads_after_a_fit(cores):
+    os.environ.pop("OMP_NUM_THREADS", None)
+    os.sched_getaffinity = lambda process: set(range(cores))
+    xpkmeans.kmeans(blobs(200_000, 8, 7), 20, init="random", max_iter=2, device="cpu")
+    return threading.active_count()
+
+
+@pytest.mark.parametrize("cores", [1, 3])
+def test_a_fit_runs_on_one_thread_for_each_core(cores):
+    assert fresh.call(threads_after_a_fit, cores) == cores
+
+
+def test_a_thread_can_fit_after_the_main_one_has_ended():
+    script = """
+        import threading, numpy as np, xpkmeans
+        X = np.random.default_rng(0).random((200_000, 8))
+        def fit():
+            print(xpkmeans.kmeans(X, 20, init=X[:20], max_iter=2, device="cpu").engine)
+        fit()
+        threading.Thread(target=lambda: (threading.main_thread().join(), fit())).start()
+    """
+    assert fresh.python("-c", script).stdout.split() == ["cpu", "cpu"]
+
+
+def rows_labelled_despite_ctrl_c():
+    """Ctrl-C comes as soon as a long pass has labelled a row."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    from xpkmeans._data import Data
+    from xpkmeans._engines.cpu import CpuEngine
+
+    X = np.random.default_rng(0).random((300_000, 64))
+    engine = CpuEngine(Data(X, None, np, "cpu", np.float64, np.float64))
+
+    def interrupt():
+        while not engine.labels.any():
+            threading.Event().wait(0.001)
+        signal.raise_signal(signal.SIGINT)
+
+    threading.Thread(target=interrupt, daemon=True).start()
+    with pytest.raises(KeyboardInterrupt):
+        engine.step(X[:30_000])
+    share = np.count_nonzero(engine.labels) / len(X)
+    engine.step(X[:3])
+    oracle.assert_nearest(X, X[:3], engine.labels)
+    return share
+
+
+def test_ctrl_c_stops_a_pass_part_way_and_the_engine_recovers(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    assert 0 < fresh.call(rows_labelled_despite_ctrl_c) < 0.5
+
+
+def test_a_helpers_error_reaches_the_caller():
+    has_started = threading.Event()
+
+    def own(tasks):
+        if tasks.pause and has_started.wait(60):
+            tasks.claimed[0] = tasks.length
+
+    def helper(tasks):
+        has_started.set()
+        raise MemoryError("from the helper")
+
+    with pytest.raises(MemoryError, match="from the helper"):
+        pool.share(2, tuning.WORK_PER_PAUSE, [own, helper])
