@@ -58,8 +58,11 @@ def in_new_process(script: str, **variables: str) -> float:
 
 def start_up() -> list[list[str]]:
     with tempfile.TemporaryDirectory() as cache:
-        cold, *warm = (in_new_process(FIRST_FIT, NUMBA_CACHE_DIR=cache) for _ in range(3))
-    imported = min(in_new_process(IMPORT) for _ in range(3))
+        # Have Python's bytecode cached, as it is after `pip install`.
+        run = partial(in_new_process, PYTHONDONTWRITEBYTECODE="", PYTHONPYCACHEPREFIX=cache)
+        run(FIRST_FIT)
+        cold, *warm = (run(FIRST_FIT, NUMBA_CACHE_DIR=cache) for _ in range(3))
+        imported = min(run(IMPORT) for _ in range(3))
     return [
         ["`import xpkmeans`, NumPy included", f"{imported:.2f} s", "0.3 s"],
         ["the first large fit ever: compiling", f"{cold:.1f} s", "10 s"],

@@ -43,7 +43,7 @@ def plan(request, monkeypatch):
 @pytest.fixture(params=["integers where they fit", "floats"])
 def coordinates(request, monkeypatch):
     if request.param == "floats":
-        monkeypatch.setattr(frames, "repays_integers", lambda *shape: False)
+        monkeypatch.setattr(frames, "MULTIPLIES_PAIRS", False)
 
 
 def wander(X, rng):

@@ -42,7 +42,7 @@ ASSEMBLY = """
     from xpkmeans._engines.cpu import filter, labelling
     class Frames:
         sample = np.ones((9, 64))
-        def suited_to(self, centers, is_repeated):
+        def suited_to(self, centers):
             floats = filter.Frame(1.0, np.zeros(64), np.zeros(64, "f4"), *np.ones(2, "f4"))
             return floats._replace(blur=np.float32(len(centers) > 9))
     def compile_only(n_tasks, work, jobs):

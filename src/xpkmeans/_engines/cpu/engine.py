@@ -22,6 +22,8 @@ from .tuning import SCAN_VALUES
 
 class CpuEngine(Engine):
     name = "cpu"
+    _labeller: Labeller | None
+    _moments: Moments | None
 
     def __init__(self, data: Data) -> None:
         super().__init__(data)
@@ -81,8 +83,7 @@ class CpuEngine(Engine):
 
     def forget(self) -> None:
         self.labels = self._labels = self._previous = np.empty(0, np.int32)
-        self._labeller: Labeller | None = None
-        self._moments: Moments | None = None
+        self._labeller = self._moments = None
 
     def _start_labels(self) -> bool:
         """Make room for labels. True if there were none."""

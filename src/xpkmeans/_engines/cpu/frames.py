@@ -9,9 +9,10 @@ from ..._data import Data
 from ..._namespace import Array
 from ..origin import median, sample_rows
 from .filter import Frame, float_frame, in_frame, integer_frame, write_norms
-from .plan import reading_work, repays_integers
+from .plan import reading_work
 from .pool import share, threads_for
 from .simd.memory import aligned_zeros
+from .simd.target import MULTIPLIES_PAIRS
 from .tuning import SCAN_VALUES
 
 
@@ -25,9 +26,9 @@ class Frames:
         self._floats = float_frame(data, self.sample, peak)
         self._radii: tuple[float, float] | None = None
 
-    def suited_to(self, centers: Array, is_repeated: bool) -> Frame:
+    def suited_to(self, centers: Array) -> Frame:
         """Integer coordinates where they are faster and fine enough; else floats."""
-        if not repays_integers(len(centers), is_repeated):
+        if not MULTIPLIES_PAIRS:
             return self._floats
         self._radii = self._radii or self._measure()
         typical, greatest = self._radii

@@ -4,11 +4,14 @@ import hashlib
 from collections.abc import Callable
 from importlib import resources
 from importlib.resources.abc import Traversable
-from typing import Any, TypeVar, cast
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
+import numpy as np
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Index: TypeAlias = int | np.integer
+"""An unsigned index spares Numba the check for a negative one."""
 
 # Kernels allocate nothing. Without Numba's runtime they count no references either, which threads
 # that share an array would fight over.

@@ -1,6 +1,5 @@
 """Labels rows block by block: loosen the bounds, search the rows that they leave, and decide."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -43,7 +42,7 @@ class Labeller:
 
     def __init__(self, X: Array, frames: Frames, centers: Array, keeps_bounds: bool) -> None:
         (n, d), k = X.shape, len(centers)
-        frame = frames.suited_to(centers, is_repeated=keeps_bounds)
+        frame = frames.suited_to(centers)
         self._X, self._frame, self._keeps_bounds = X, frame, keeps_bounds
         self._has_bounds = False
         self._work = search_work(n, d, k)
@@ -147,7 +146,7 @@ def _search(*arguments: object) -> int:
     raise NotImplementedError
 
 
-def _choose_search(*kinds: Any) -> Callable[..., int]:
+def _choose_search(*kinds: Any) -> Any:
     search: Any = search_panels if kinds[-1].instance_class is PanelScratch else search_all
     return search.py_func
 

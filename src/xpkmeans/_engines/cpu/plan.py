@@ -5,7 +5,6 @@ from typing import NamedTuple
 from ..._namespace import Array
 from . import tuning
 from .simd.memory import SWEEP, round_up
-from .simd.target import MULTIPLIES_PAIRS
 from .tuning import PANEL
 
 
@@ -29,10 +28,6 @@ def search_work(n: int, d: int, k: int) -> int:
 
 def shards_for(n: int, d: int, k: int) -> int:
     return max(1, min(tuning.MAX_SHARDS, tuning.SHARD_SUMS // (k * d), n // tuning.SHARD_ROWS))
-
-
-def repays_integers(k: int, is_repeated: bool) -> bool:
-    return MULTIPLIES_PAIRS and (is_repeated or k >= tuning.INTEGER_CENTERS)
 
 
 def plan(X: Array, words: int, k: int, threads: int, keeps_bounds: bool) -> Plan:

@@ -6,7 +6,7 @@ its threading layer. These threads sleep when idle and belong to no runtime that
 
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from functools import partial
 from queue import SimpleQueue
@@ -53,7 +53,7 @@ def threads_for(work: int) -> int:
     return min(thread_limit(), repaid) if repaid > 1 else 1
 
 
-def share(n_tasks: int, work: int, jobs: list[Callable[[Tasks], None]]) -> None:
+def share(n_tasks: int, work: int, jobs: Sequence[Callable[[Tasks], None]]) -> None:
     """Run each job on a thread of its own, the first on this one, until no task is left."""
     tasks = Tasks(np.zeros(1, np.int64), n_tasks, n_tasks)
     own, *others = jobs[:n_tasks]

@@ -9,7 +9,7 @@ from .block import Block
 from .bounds import list_failing
 from .codebook import Codebook, scores_of
 from .filter import INFINITY, ZERO, Frame, distance_above, distance_below, floor, score_beyond
-from .jit import inline, routine
+from .jit import Index, inline, routine
 from .shortlist import Shortlist, pad
 from .simd.arithmetic import (
     Vector,
@@ -109,7 +109,7 @@ def search_panels(
 def _tighten(
     block: Block, frame: Frame, book: Codebook, found: Shortlist, count: int, scratch: PanelScratch
 ) -> None:
-    """Measure each row against its own centre, and give a reach to those whose bounds still fail."""
+    """Measure each row against its own centre, and give a reach to those still in doubt."""
     for place in range(count):
         row = found.rows[place]
         prefetch_row(block.points, found.rows[place + PREFETCH_ROWS])
@@ -150,7 +150,7 @@ def _dot(points: Array, row: int, centers: Array, slot: int) -> Vector:
 
 @inline
 def _meet_panel(
-    points: Array, book: Codebook, panel: int, n_listed: int, scratch: PanelScratch
+    points: Array, book: Codebook, panel: Index, n_listed: int, scratch: PanelScratch
 ) -> None:
     columns, first_slot = book.panels[panel], panel * PANEL
     place = 0

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._namespace import Array
-from .jit import inline, kernel
+from .jit import Index, inline, kernel
 from .simd.arithmetic import (
     Vector,
     fill,
@@ -57,7 +57,7 @@ def new_sums(anchors: Array, shards: int, is_double: bool) -> Sums:
 
 @inline
 def add_row(
-    X: Array, row: int, weight: float, sign: float, sums: Sums, shard: int, cluster: int
+    X: Array, row: int, weight: float, sign: float, sums: Sums, shard: int, cluster: Index
 ) -> None:
     """With `sign` -1, it takes away exactly the terms that +1 added."""
     d, signed, pair = X.shape[1], sign * weight, sums.pairs[shard, cluster]
@@ -78,7 +78,7 @@ def add_row(
 
 
 @inline
-def _add_exactly(terms: Vector, pair: Array, column: int) -> None:
+def _add_exactly(terms: Vector, pair: Array, column: Index) -> None:
     """Knuth's two-sum."""
     before = load(WIDTH, pair, 0, column)
     after = before + terms

@@ -43,8 +43,6 @@ MAX_BLUR = 1 / 256
 """Rounding to integers may change distances by this share of a typical row's distance from the
 origin. With more, so many rows need an exact check that float32 is faster."""
 
-INTEGER_CENTERS = 128
-"""From this k, even a single pass repays the one that measures the rows for integers."""
 
 PANEL_WORK = 6000
 """Bounds for each panel cost more than they save while scoring all centres takes less than this."""
@@ -64,6 +62,6 @@ PASSING_WORDS = 1 << 14
 ALL_BLOCKS_WORDS = 1 << 24
 """The most for the blocks of all threads together."""
 
-SPARE_BYTES = 1 << 27
+SPARE_BYTES = 1 << 25
 SPARE_ROW_BYTES = 16
-"""Kept points and bounds may take as much memory as X, plus these."""
+"""Kept points and bounds may take as much memory as X, plus these. Numba itself takes 200 MB."""
