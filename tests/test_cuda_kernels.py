@@ -93,7 +93,7 @@ def test_bounds_skip_rows_after_a_small_move(backend):
 
 
 @pytest.mark.usefixtures("windows_at_any_size")
-@pytest.mark.parametrize(("d", "dtype"), [(2, "float64"), (20, "float16"), (130, "float32")])
+@pytest.mark.parametrize(("d", "dtype"), [(8, "float64"), (20, "float16"), (130, "float32")])
 def test_windows_skip_centres_but_no_nearest_one(backend, rng, d, dtype):
     X = streak(600, d, rng, dtype)
     centers = X[:300].astype("float64")

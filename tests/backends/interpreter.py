@@ -23,15 +23,28 @@ _one_at_a_time = threading.Lock()  # the interpreter's state is global
 @contextlib.contextmanager
 def interpreted_kernels(capability=HOPPER):
     """Swap the CUDA engine's driver for the interpreter. The stand-in must be `cupy` by now."""
-    from xpkmeans._engines.cuda import driver
+    from xpkmeans._engines.cuda import driver, tiles
 
-    with mock.patch.multiple(
-        driver,
-        launch=_launch,
-        Graph=_Graph,
-        streams=lambda: (None, None, None),
-        follow=lambda later, earlier: None,
-        hardware=lambda: driver.Hardware(capability, multiprocessors=1),
+    def with_many_rows(choose):
+        # The interpreter's time goes by the number of programs, hardly by their size.
+        return lambda d: choose(d) | {"ROWS": 128}
+
+    with (
+        mock.patch.multiple(
+            driver,
+            launch=_launch,
+            Graph=_Graph,
+            streams=lambda: (None, None, None),
+            follow=lambda later, earlier: None,
+            hardware=lambda: driver.Hardware(capability, multiprocessors=1),
+        ),
+        mock.patch.multiple(
+            tiles,
+            streaming=with_many_rows(tiles.streaming),
+            posting=with_many_rows(tiles.posting),
+            deciding=with_many_rows(tiles.deciding),
+            SORTING=tiles.SORTING | {"ROWS": 128},
+        ),
     ):
         yield
 

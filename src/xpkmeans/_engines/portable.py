@@ -1,5 +1,6 @@
 """The engine for any array API namespace: chunked matrix products, and no state but the labels."""
 
+import math
 import os
 from collections.abc import Iterator
 from functools import cached_property
@@ -111,7 +112,7 @@ class PortableEngine(Engine):
 
     @cached_property
     def _reach(self) -> float:
-        return float(self._peak) + float(self.data.xp.finfo(self.data.wide).smallest_normal) ** 0.5
+        return float(self._peak) + math.sqrt(self.data.xp.finfo(self.data.wide).smallest_normal)
 
     def _gaps(self, centers: Array, labels: Array) -> Iterator[tuple[slice, Array]]:
         """Chunks of row - centers[label], in exact arithmetic."""

@@ -86,7 +86,7 @@ class Ledger:
             list_moves, grid.covering(n, tiles.PER_ROW), tiles.PER_ROW,
             labels, self.labels, *moves, n,
         )  # fmt: skip
-        tile = tiles.streaming(d)
+        tile = tiles.posting(d)
         weights = self._totals if data.weights is None else data.weights
         driver.launch(
             post_moves, (*grid.looping(n, tile), 2), tile,

@@ -42,6 +42,12 @@ def streaming(d: int) -> Tile:
     return {"ROWS": _STREAMED_CELLS // columns, "COLUMNS": columns, "num_warps": 4}
 
 
+def posting(d: int) -> Tile:
+    """Few threads a row, since each of them repeats the row's own bookkeeping."""
+    columns = 4 if d <= 4 else 8 if d <= 64 else 16
+    return {"ROWS": 256 // columns, "COLUMNS": columns, "num_warps": 4}
+
+
 def packing(d: int) -> Tile:
     return streaming(packed_width(d))
 
