@@ -9,6 +9,7 @@ import fresh
 import pytest
 
 import xpkmeans
+from xpkmeans._engines.cpu.simd.target import VECTOR_BITS
 
 pytestmark = pytest.mark.needs("cpu")
 
@@ -55,6 +56,9 @@ ASSEMBLY = """
     print(*labelling._label_blocks.inspect_asm().values())
 """
 IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
+LESSER_TARGETS = {"generic": ""}
+if VECTOR_BITS > 256:
+    LESSER_TARGETS["haswell"] = "+avx,+avx2,+fma,+f16c"
 
 
 def target(name, features):
@@ -66,11 +70,12 @@ def native():
     return fresh.python("-c", FITS).stdout
 
 
-def test_a_generic_target_gives_the_same_bits_from_a_cold_and_a_warm_cache(native, tmp_path):
+@pytest.mark.parametrize("name", LESSER_TARGETS)
+def test_a_lesser_target_gives_the_same_bits_from_a_cold_and_a_warm_cache(name, native, tmp_path):
     assert "inf" in native
+    variables = target(name, LESSER_TARGETS[name]) | {"NUMBA_CACHE_DIR": str(tmp_path)}
     for _ in range(2):
-        run = fresh.python("-c", FITS, NUMBA_CACHE_DIR=str(tmp_path), **target("generic", ""))
-        assert run.stdout == native
+        assert fresh.python("-c", FITS, **variables).stdout == native
 
 
 if IS_X86:

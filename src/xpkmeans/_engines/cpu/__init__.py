@@ -1,6 +1,14 @@
 """The CPU engine: Numba kernels over NumPy arrays.
 
-To read it, start at `engine`. `labelling` finds nearest centres and `moments` keeps the sums.
+engine                       the protocol; start here
+labelling                    a pass over blocks of rows, in these stages:
+  bounds                       skip the rows and panels that cannot change
+  filter, frames               cheap coordinates, and their rounding bound
+  search_all, search_panels    score the rest against the `codebook`
+  verdict                      settle close calls by `exact` costs
+moments, sums                running sums, changed by the rows that moved
+plan, tuning                 every choice that affects only speed
+pool, jit, simd              threads, compiling and explicit vectors
 """
 
 from .engine import CpuEngine, describe

@@ -74,7 +74,8 @@ def float_frame(data: Data, sample: Array, peak: float) -> Frame:
     origin = median(data, sample)
     spreads = np.abs(sample - origin).max(axis=1)
     spread = median(data, spreads[spreads > 0]) if spreads.any() else peak
-    # The scale and the shift must fit the dtype that rows are read as.
+    # The scale and the shift must fit the dtype that rows are read as. The scale also stays low
+    # enough for `underflow` to cover differences whose squares vanish in float64.
     dtype, limit = (np.float64, 500) if data.X.dtype == np.float64 else (np.float32, 100)
     exponent = max(math.frexp(spread)[1], math.frexp(np.abs(origin).max())[1] - limit)
     scale = 2.0 ** -min(max(exponent, 50 - limit), limit)
@@ -115,6 +116,10 @@ def in_frame(values: Array, frame: Frame) -> Array:
     with np.errstate(over="ignore", under="ignore"):
         points = (values * frame.scale + frame.shift[:d]).astype(np.float32)
     return np.clip(points, -_EDGE, _EDGE, out=points)
+
+
+def squared_norms(points: Array) -> Array:
+    return np.einsum("ij,ij->i", points, points)
 
 
 @inline

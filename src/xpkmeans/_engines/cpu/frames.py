@@ -8,7 +8,7 @@ import numpy as np
 from ..._data import Data
 from ..._namespace import Array
 from ..origin import median, sample_rows
-from .filter import Frame, float_frame, in_frame, integer_frame, write_norms
+from .filter import Frame, float_frame, in_frame, integer_frame, squared_norms, write_norms
 from .plan import reading_work
 from .pool import share, threads_for
 from .simd.memory import aligned_zeros
@@ -47,5 +47,4 @@ class Frames:
         return float(typical), math.sqrt(norms.max())
 
     def _lengths(self, values: Array) -> Array:
-        points = in_frame(values, self._floats)
-        return np.sqrt(np.einsum("ij,ij->i", points, points))
+        return np.sqrt(squared_norms(in_frame(values, self._floats)))

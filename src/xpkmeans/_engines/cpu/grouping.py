@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..._namespace import Array
-from .filter import Frame, in_frame
+from .filter import Frame, in_frame, squared_norms
 from .simd.memory import round_up
 from .tuning import LANDMARKS, SPLIT_ROUNDS
 
@@ -14,15 +14,11 @@ def group_alike(centers: Array, sample: Array, frame: Frame, group_size: int) ->
     With few columns that means neighbours. With many, where nothing has close neighbours, it
     still parts the centres that are near most rows from those that are near none.
     """
-    points, landmarks = (
-        in_frame(centers, frame),
-        in_frame(sample[:: -(-len(sample) // LANDMARKS)], frame),
-    )
+    points = in_frame(centers, frame)
+    landmarks = in_frame(sample[:: -(-len(sample) // LANDMARKS)], frame)
     # Unlike `@`, einsum wakes no BLAS threads, which would spin on the cores that we need.
-    squares = np.einsum("ij,ij->i", points, points)[:, None] - 2 * np.einsum(
-        "ij,lj", points, landmarks
-    )
-    squares += np.einsum("ij,ij->i", landmarks, landmarks)
+    products = np.einsum("ij,lj", points, landmarks)
+    squares = squared_norms(points)[:, None] + squared_norms(landmarks) - 2 * products
     return _bisect(np.sqrt(np.abs(squares)), np.arange(len(centers)), group_size)
 
 

@@ -89,7 +89,7 @@ class Labeller:
         self._workspaces[0].upper[blocks, rows] = np.inf
 
     def _move_to(self, centers: Array) -> None:
-        work = 4 * reading_work(*centers.shape)
+        work = 4 * reading_work(*centers.shape)  # to measure, pack, copy and transpose
         job = partial(write_panels, centers, self._frame, self._book, self._drift)
         share(len(self._book.panels), work, [job] * threads_for(work))
 

@@ -25,6 +25,7 @@ PREFETCH_ROWS = 4
 """How far ahead in a list of rows to prefetch."""
 
 MAX_SHARDS = 16
+"""More threads than this divide the clusters among them instead."""
 SHARD_SUMS = 1 << 15
 """Shards of rows keep their own sums, to work in parallel. Every step adds up this many at most."""
 SHARD_ROWS = 1 << 12
@@ -42,7 +43,6 @@ SPLIT_ROUNDS = 3
 MAX_BLUR = 1 / 256
 """Rounding to integers may change distances by this share of a typical row's distance from the
 origin. With more, so many rows need an exact check that float32 is faster."""
-
 
 PANEL_WORK = 6000
 """Bounds for each panel cost more than they save while scoring all centres takes less than this."""

@@ -22,6 +22,7 @@ def decide(block: Block, frame: Frame, book: Codebook, found: Shortlist, count: 
     pad(found.slots, count)
     pad(found.best, count)
     pad(found.second, count)
+    # In place, the best score becomes an upper bound and the second a lower bound.
     for first in range(0, count, LANES):
         norms = gather(block.norms, load(LANES, found.rows, first))
         upper = distance_above(load(LANES, found.best, first) + floor(norms, frame), norms, frame)
@@ -29,7 +30,7 @@ def decide(block: Block, frame: Frame, book: Codebook, found: Shortlist, count: 
         store(upper, found.best, first)
         store(rival, found.second, first)
 
-    is_ordered = len(block.lower) > 1
+    is_ordered = len(block.lower) > 1  # in a single group, slots are labels
     for first in range(0, count, LANES):
         rows, slots = load(LANES, found.rows, first), load(LANES, found.slots, first)
         uppers, rivals = load(LANES, found.best, first), load(LANES, found.second, first)
