@@ -8,6 +8,8 @@ import numpy as np
 from .._engines.protocol import Engine
 from .._engines.scatter_add import count_labels
 from .._namespace import Array
+from .deep import search_deeply
+from .line import solve_line
 from .lloyd import Rules
 from .monitor import Monitor
 from .search import Search
@@ -46,14 +48,19 @@ def count_rows(search: Search) -> Array:
 
 def _search(engine: Engine, init: str | Array, plan: Plan, start: int, monitor: Monitor) -> Search:
     name = init if isinstance(init, str) else None
+    rng = np.random.default_rng((plan.seed, start))
     if name is not None:
         monitor.begin("seeding", start)
-        init = SEEDINGS[name](engine, plan.k, np.random.default_rng((plan.seed, start)))
+        init = SEEDINGS[name](engine, plan.k, rng)
     monitor.begin("lloyd", start)
     search = Search(engine, init, plan.rules, monitor)
-    if not search.stopped and search.best.inertia > 0 and not search.best.n_empty:
+    is_deep = plan.refine is True
+    # A run that `max_iter` cut short is in no local minimum yet.
+    if is_deep or (plan.refine == "auto" and name == "auto" and search.best.converged):
         monitor.begin("refine", start)
-        # A run that `max_iter` cut short is in no local minimum yet.
-        if plan.refine == "auto" and name == "auto" and search.best.converged:
-            swap_centers(search)
+        swap_centers(search)
+    if is_deep and engine.data.X.shape[1] == 1:
+        solve_line(search)
+    elif is_deep:
+        search_deeply(search, rng)
     return search

@@ -4,7 +4,18 @@ from .._data import Data
 from .._engines.origin import median
 from .._namespace import Array
 
+TIE = 2.0**-36
+"""Sums within this share of each other count as equal, so that devices agree however they round."""
+
+TABLE_ELEMENTS = 1 << 21
+"""The size of a table of distances: 16 MB, of which a few exist at a time."""
+
 _ORIGIN_SAMPLE = 15
+
+
+def tiny(data: Data) -> float:
+    """Added to a divisor that may be 0. Sums of its reciprocal stay finite."""
+    return float(data.xp.finfo(data.wide).smallest_normal) * 2.0**8
 
 
 class Points:

@@ -1,5 +1,6 @@
 """One start's best solution so far, and attempts to better it."""
 
+import math
 from dataclasses import dataclass
 
 from .._engines.protocol import Engine
@@ -9,6 +10,9 @@ from .monitor import Monitor
 
 # An attempt that ends in the same minimum differs by rounding, or by where `tol` stopped it.
 _LEAST_GAIN = 1e-9
+# A trial is dropped once this many more iterations, at its present pace, would not be enough.
+_HORIZON = 10
+_LEAST_ITERATIONS = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,21 +40,27 @@ class Search:
         self.distortion, self.n_relocated = run.distortion, run.n_relocated
 
     @property
-    def stopped(self) -> bool:
-        return self.monitor.stopped
+    def is_over(self) -> bool:
+        """Whether the callback has ended the fit, or nothing is left to gain."""
+        best = self.best
+        is_optimal = best.inertia == 0 or best.n_empty > 0 or best.centers.shape[0] == 1
+        return is_optimal or self.monitor.stopped
 
-    def attempt(self, centers: Array, patience: int) -> bool:
-        """Resume Lloyd from `centers`, bounds kept, and keep the outcome if its inertia is lower.
-
-        A run that is not ahead after `patience` iterations is dropped.
-        """
-        target = self.best.inertia * (1 - max(self.rules.tol, _LEAST_GAIN))
+    def explore(self, centers: Array, rules: Rules, target: float = math.inf) -> Run:
+        """Resume Lloyd from `centers`, bounds kept, while it has a prospect of reaching `target`."""
 
         def is_hopeless(centers: Array, history: list[float]) -> bool:
             self.monitor.tick()
-            return len(history) >= patience and history[-1] >= target
+            if len(history) < _LEAST_ITERATIONS:
+                return False
+            return history[-1] - _HORIZON * (history[-2] - history[-1]) >= target
 
-        run = lloyd(self.engine, centers, self.rules, is_hopeless)
+        return lloyd(self.engine, centers, rules, is_hopeless)
+
+    def attempt(self, centers: Array, rules: Rules) -> bool:
+        """Explore from `centers`, and keep the outcome if its inertia is lower."""
+        target = self.best.inertia * (1 - max(rules.tol, _LEAST_GAIN))
+        run = self.explore(centers, rules, target)
         if run.distortion[-1] >= target:
             return False
         self.best = self._solution(run)

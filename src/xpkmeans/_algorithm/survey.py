@@ -82,8 +82,10 @@ def splits(data: Data, samples: Array) -> Splits:
         far = xp.take_along_axis(gaps, xp.argmax(costs, axis=1, keepdims=True), axis=1)
         near = -far
         for _ in range(_SPLIT_ITERATIONS):
-            normal = (far - near).mT
-            is_far = xp.astype(gaps @ normal > ((far + near) / 2) @ normal, data.wide).mT
+            normal = xp.matrix_transpose(far - near)
+            is_far = xp.matrix_transpose(
+                xp.astype(gaps @ normal > ((far + near) / 2) @ normal, data.wide)
+            )
             n_far = xp.sum(is_far, axis=2, keepdims=True)
             total = is_far @ gaps  # and its negative for the other half, since the gaps sum to 0
             far = total / xp.where(n_far > 0, n_far, 1.0)

@@ -15,13 +15,11 @@ _CLEAR_GAIN = 0.1
 # Removal costs at least about this share of handing all the rows to the nearest other centre.
 _LEAST_REMOVAL_SHARE = 0.2
 _MOST_SWAPS = 32
-# A clear gain shows at once. A trial that is still worse after this many iterations is dropped.
-_PATIENCE = 6
 
 
 def swap_centers(search: Search) -> None:
-    while not search.stopped and any(
-        search.attempt(centers, _PATIENCE) for centers in _proposals(search.data, search.best)
+    while not search.is_over and any(
+        search.attempt(centers, search.rules) for centers in _proposals(search.data, search.best)
     ):
         pass
 
@@ -30,8 +28,6 @@ def _proposals(data: Data, solution: Solution) -> Iterator[Array]:
     """Centres with all the promising swaps made, and then with the best one alone."""
     xp, centers, errors = data.xp, solution.centers, solution.errors
     k = centers.shape[0]
-    if k < 2:
-        return
     nearest, gaps = survey.neighbours(data, centers)
     handovers = solution.weights * gaps
     if float(xp.max(errors) - _SETTLED_SHARE * _LEAST_REMOVAL_SHARE * xp.min(handovers)) <= 0:

@@ -1,0 +1,62 @@
+"""The deep search: shake the best solution, let it settle, and keep it if it is better."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from .._namespace import Array
+from .hartigan import move_rows
+from .search import Search
+from .shakes import breathe, swap_at_random
+from .update import Update, adopt
+
+# The search ends after this many trials in a row without a clear gain.
+_LEAST_PATIENCE = 30
+# Few rows make trials cheap and minima many, so they get as many more trials as pass this many.
+_SPARE_ROWS = 20_000
+_MOST_PATIENCE = 150
+# A smaller share of the inertia is kept, but is no reason to search longer.
+_CLEAR_GAIN = 1e-4
+# A breath gains more than a swap, but tends to come back to where it began. So swaps take every
+# other turn once this many trials have failed.
+_BREATHS_FIRST = 3
+# A trial need only show where it is heading. One that wins then runs until no label changes.
+_TRIAL_TOL = 1e-4
+# Hartigan's moves seldom save more than this many average rows' costs in each cluster.
+_HARTIGAN_REACH = 0.5
+
+
+def search_deeply(search: Search, rng: np.random.Generator) -> None:
+    patience = min(_LEAST_PATIENCE + _SPARE_ROWS // search.data.X.shape[0], _MOST_PATIENCE)
+    failures = 0
+    while failures < patience and not search.is_over:
+        shake = swap_at_random if failures >= _BREATHS_FIRST and failures % 2 else breathe
+        before = search.best.inertia
+        _settle(search, shake(search, rng))
+        failures = 0 if _has_gained(search, before) else failures + 1
+
+    before = math.inf
+    while _has_gained(search, before) and not search.is_over:
+        before = search.best.inertia
+        _polish(search, adopt(search.engine, search.best.labels, search.best.centers))
+
+
+def _has_gained(search: Search, before: float) -> bool:
+    return search.best.inertia < before * (1 - _CLEAR_GAIN)
+
+
+def _settle(search: Search, centers: Array) -> None:
+    inertia = search.best.inertia
+    in_reach = inertia * (1 + _HARTIGAN_REACH * centers.shape[0] / search.data.X.shape[0])
+    update = search.explore(centers, replace(search.rules, tol=_TRIAL_TOL), in_reach).last
+    assert update is not None
+    is_back = math.isclose(update.distortion, inertia)
+    if update.distortion < in_reach and not is_back:
+        _polish(search, update)
+
+
+def _polish(search: Search, update: Update) -> None:
+    update = move_rows(search.engine, update)
+    if update.distortion < search.best.inertia:
+        search.attempt(update.centers, replace(search.rules, tol=0.0))
