@@ -21,3 +21,9 @@ def test_a_larger_job_loads_the_compiler_and_nothing_for_gpus():
     loaded = loaded_by("X = numpy.arange(1e5).reshape(-1, 2); xpkmeans.assign(X, X[:8])")
     assert "numba" in loaded
     assert not loaded & {"cupy", "jax", "torch", "triton"}
+
+
+@pytest.mark.parametrize(("name", "library"), [("KMeans", "sklearn"), ("plot", "matplotlib")])
+def test_a_missing_extra_is_named(name, library):
+    code = f"import sys, xpkmeans; sys.modules['{library}'] = None; xpkmeans.{name}"
+    assert f"xpkmeans.{name} needs it: install" in fresh.python("-c", code, check=False).stderr

@@ -35,10 +35,22 @@ def test_a_warning_points_at_a_caller_whose_path_starts_like_the_packages():
     assert warnings[0].filename == neighbour
 
 
-def test_the_demo():
-    *iterations, summary, device = fresh.python("-m", "xpkmeans").stdout.splitlines()
+def test_the_demo(tmp_path):
+    run = fresh.python("-m", "xpkmeans", MPLBACKEND="agg", TMPDIR=str(tmp_path))
+    *iterations, summary, device, picture = run.stdout.splitlines()
+    (path,) = tmp_path.glob("*/demo.png")
+    assert picture.endswith(str(path))
     distortion = [float(re.fullmatch(r"iteration +\d+: distortion (.+)", s)[1]) for s in iterations]
     assert len(distortion) > 1
     assert distortion == sorted(distortion, reverse=True)
     assert summary.startswith("8 clusters")
     assert device == "device: cpu (portable engine)"
+
+
+def test_the_demo_without_matplotlib():
+    code = (
+        "import sys, runpy; sys.modules['matplotlib'] = None; runpy._run_module_as_main('xpkmeans')"
+    )
+    *_, device, hint = fresh.python("-c", code).stdout.splitlines()
+    assert device.startswith("device: cpu")
+    assert "extra 'plot'" in hint

@@ -1,9 +1,31 @@
 """Fast, exact k-means on the CPU and on CUDA GPUs."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
 from ._algorithm.monitor import Iteration
 from ._api import assign, kmeans
 from ._config import show_config
 from ._result import KMeansResult
 
+if TYPE_CHECKING:
+    from . import plot as plot
+    from ._estimator import KMeans as KMeans
+
 __version__ = "0.1.0"
+# `KMeans` and `plot` need extras, so `import *` leaves them out.
 __all__ = ["Iteration", "KMeansResult", "assign", "kmeans", "show_config"]
+
+
+def __getattr__(name: str) -> Any:
+    """Names whose libraries are optional and slow to import."""
+    try:
+        if name == "KMeans":
+            return importlib.import_module("._estimator", __name__).KMeans
+        if name == "plot":
+            return importlib.import_module(".plot", __name__)
+    except ModuleNotFoundError as error:
+        extra = "plot" if name == "plot" else "sklearn"
+        error.add_note(f"xpkmeans.{name} needs it: install xpkmeans with the extra '{extra}'")
+        raise
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,20 +1,50 @@
-"""The demo: eight clusters in four blobs."""
+"""The demo: eight clusters in four blobs, with pictures if matplotlib is installed."""
+
+import importlib.util
+import tempfile
+from pathlib import Path
 
 import numpy as np
 
-from . import Iteration, kmeans
+from . import Iteration, KMeansResult, kmeans
+from ._algorithm.monitor import Callback
+from ._namespace import Array
 
 
 def main() -> None:
     corners = np.repeat([[0, 0], [0, 1], [1, 0], [1, 1]], 150, axis=0)
     X = np.random.default_rng().normal(corners, 0.2)
+    if importlib.util.find_spec("matplotlib") is None:
+        _cluster(X, lambda step: None)
+        print("pictures need matplotlib: install xpkmeans with the extra 'plot'")
+    else:
+        _cluster_with_pictures(X)
 
+
+def _cluster(X: Array, watch: Callback) -> KMeansResult:
     def show(step: Iteration) -> None:
         print(f"iteration {step.iteration + 1:3}: distortion {step.distortion:.6f}")
+        watch(step)
 
     result = kmeans(X, 8, init="nearest-mean", max_iter=100, tol=0, callback=show)
     print(f"8 clusters of {result.counts.tolist()} rows, inertia {result.inertia:.6f}")
     print(f"device: {result.device} ({result.engine} engine)")
+    return result
+
+
+def _cluster_with_pictures(X: Array) -> None:
+    import matplotlib.pyplot as plt
+
+    from . import plot
+
+    figure, (left, right) = plt.subplots(1, 2, figsize=(10, 5), layout="constrained")
+    plot.clusters(X, _cluster(X, plot.Live(X, ax=left)), ax=right)
+    if figure.canvas.required_interactive_framework:
+        plt.show()
+    else:
+        path = Path(tempfile.mkdtemp(prefix="xpkmeans-"), "demo.png")
+        figure.savefig(path)
+        print(f"there is no display, so the picture is in {path}")
 
 
 if __name__ == "__main__":

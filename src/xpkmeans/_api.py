@@ -10,7 +10,7 @@ from ._algorithm.lloyd import Rules
 from ._algorithm.monitor import Callback, Monitor
 from ._algorithm.seeding import SEEDINGS
 from ._boundary import options
-from ._boundary.arrays import as_matrix, as_real_array
+from ._boundary.arrays import as_matrix, shaped
 from ._boundary.notice import warn
 from ._boundary.placement import EngineFactory, run_placed
 from ._boundary.prepare import is_single, prepare
@@ -18,6 +18,8 @@ from ._boundary.transfer import like, location
 from ._namespace import Array
 from ._result import KMeansResult
 
+DEFAULT_TOL = 2e-5
+"""The largest to end within 0.2% of scikit-learn's default inertia (benchmarks/cpu_tol.py)."""
 _TYPICAL_ITERATIONS = 25
 
 
@@ -28,7 +30,7 @@ def kmeans(
     init: Any = "auto",
     n_init: int = 1,
     max_iter: int = 300,
-    tol: float = 2e-5,
+    tol: float = DEFAULT_TOL,
     refine: Literal["auto"] | bool = "auto",
     sample_weight: Any = None,
     on_empty: Literal["farthest", "split"] = "farthest",
@@ -81,9 +83,9 @@ def kmeans(
     if isinstance(init, str) or init is None or callable(init):
         options.choice("init", init, SEEDINGS, f", or an array of shape ({k}, {d})")
     else:
-        given = _shaped("init", init, (k, d), "a row for each cluster, with the columns of X")
+        given = shaped("init", init, (k, d), "a row for each cluster, with the columns of X")
     if sample_weight is not None:
-        sample_weight = _shaped("sample_weight", sample_weight, (n,), "a weight for each row of X")
+        sample_weight = shaped("sample_weight", sample_weight, (n,), "a weight for each row of X")
     n_init = options.integer("n_init", n_init)
     rules = Rules(
         options.integer("max_iter", max_iter),
@@ -161,7 +163,7 @@ def assign(
     """
     X, centers = as_matrix("X", X), as_matrix("centers", centers)
     k = centers.shape[0]
-    centers = _shaped("centers", centers, (k, X.shape[1]), "the columns of X")
+    centers = shaped("centers", centers, (k, X.shape[1]), "the columns of X")
     check_finite = options.flag("check_finite", check_finite)
 
     def job(rows: Array, make_engine: EngineFactory) -> tuple[Array, Array]:
@@ -174,10 +176,3 @@ def assign(
         return like(labels, X), like(costs, X)
 
     return run_placed(job, X, k, 1, device, engine)
-
-
-def _shaped(name: str, value: Any, shape: tuple[int, ...], meaning: str) -> Array:
-    array = as_real_array(name, value)
-    if tuple(array.shape) != shape:
-        raise ValueError(f"{name} has shape {tuple(array.shape)}; it must be {shape}: {meaning}")
-    return array

@@ -9,6 +9,7 @@ import array_api_compat as compat
 import numpy as np
 from numpy.typing import NDArray
 
+from ._boundary.options import stored_format
 from ._namespace import Array, namespace, on_device_of, to_host
 
 _PICKLE_FORMAT = 1
@@ -78,9 +79,5 @@ class KMeansResult:
         return {"format": _PICKLE_FORMAT} | {f.name: getattr(host, f.name) for f in fields(self)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if state["format"] > _PICKLE_FORMAT:
-            raise ValueError(
-                f"this result was stored in format {state['format']}, by a newer xpkmeans; "
-                "upgrade xpkmeans to open it"
-            )
+        stored_format("result", state["format"], _PICKLE_FORMAT)
         self.__dict__.update({f.name: state[f.name] for f in fields(self)})

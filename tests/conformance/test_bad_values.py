@@ -36,7 +36,7 @@ def test_centres(backend, value):
         ([1, np.nan, 1], "sample_weight holds nan in row 1; drop or fill"),
         ([1, 1, np.inf], "sample_weight holds inf in row 2"),
         ([1, -2, 1], "sample_weight is -2.0 in row 1; weights must be at least 0"),
-        ([0, 0, 0], "sample_weight is 0 in every row; give at least one"),
+        ([0, 0, 0], "sample_weight is zero in every row; give at least one"),
     ],
 )
 def test_weights(backend, weights, message):

@@ -56,6 +56,14 @@ def as_matrix(name: str, value: Any) -> Array:
     return array
 
 
+def shaped(name: str, value: Any, shape: tuple[int, ...], meaning: str) -> Array:
+    """`value` as a real array of that shape, which `meaning` explains."""
+    array = as_real_array(name, value)
+    if tuple(array.shape) != shape:
+        raise ValueError(f"{name} has shape {tuple(array.shape)}; it must be {shape}: {meaning}")
+    return array
+
+
 def _as_array(name: str, value: Any) -> Array:
     if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
         row = np.argwhere(np.atleast_1d(value.mask))[0, 0]

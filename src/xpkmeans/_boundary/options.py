@@ -64,3 +64,11 @@ def seed(random_state: Any) -> int:
             f"random_state={random_state!r} is not a seed; pass None, an integer of at least 0, "
             "or a NumPy Generator or RandomState"
         ) from None
+
+
+def stored_format(kind: str, found: int, newest: int) -> None:
+    if found > newest:
+        raise ValueError(
+            f"this {kind} was stored in format {found}, by a newer xpkmeans; "
+            "upgrade xpkmeans to open it"
+        )

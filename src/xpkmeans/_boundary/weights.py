@@ -19,7 +19,7 @@ def normalise(data: Data, weights: Array) -> tuple[Array | None, int]:
         row = int(xp.argmin(weights))
         raise ValueError(f"sample_weight is {least} in row {row}; weights must be at least 0")
     if most == 0:
-        raise ValueError("sample_weight is 0 in every row; give at least one a positive weight")
+        raise ValueError("sample_weight is zero in every row; give at least one a positive weight")
     if least == most == 1:
         return None, 0
     exponent = math.frexp(most)[1]
