@@ -90,7 +90,8 @@ class Ledger:
         weights = self._totals if data.weights is None else data.weights
         driver.launch(
             post_moves, (*grid.looping(n, tile), 2), tile,
-            data.X, weights, tally.anchors, labels, *moves, *accounts, self._bits, self._copies, k, d,
+            data.X, weights, tally.anchors, labels, *moves, *accounts,
+            self._bits, self._copies, k, d,
         )  # fmt: skip
         tile = tiles.balancing(self._copies)
         driver.launch(

@@ -30,8 +30,9 @@ class Pipeline(Generic[Review]):
         self._inlet = inlet = cupy.empty_like(tally.anchors)
         self._expected: Array = None
         self._main, self._ahead, self._urgent = driver.streams()
-        self._means: list[Array] = []
-        means = self._means
+        # The graphs refer to no `self`, or their memory would wait for the cycle collector.
+        means: list[Array] = []
+        self._means = means
 
         def post_and_update() -> None:
             means[:] = [update(ledger.post(labeller.labels))]

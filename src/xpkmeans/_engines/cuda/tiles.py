@@ -19,11 +19,9 @@ _HOPPER_FILTERS = {
     256: (256, 64, 16, 3, 128),
 }
 _HOPPER_STREAMING_FILTER = (128, 256, 8, 3)
-_HOPPER_NARROW_STREAMING_FILTER = (128, 128, 8, 4)
+_HOPPER_NARROW_STREAMING_FILTER = (128, 128, 8, 4)  # where the wider tile would be half wasted
 LEAST_BLOCK = 64
 """The fewest rows in a block of the filter."""
-
-_STREAMED_CELLS = 512
 
 SORTING: Tile = {"ROWS": 8, "num_warps": 4}
 SCALING: Tile = {"num_warps": 4}
@@ -39,7 +37,7 @@ def packed_width(d: int) -> int:
 def streaming(d: int) -> Tile:
     """For passes that read whole rows in float64."""
     columns = 4 if d <= 4 else 16 if d <= 48 else 64
-    return {"ROWS": _STREAMED_CELLS // columns, "COLUMNS": columns, "num_warps": 4}
+    return {"ROWS": 512 // columns, "COLUMNS": columns, "num_warps": 4}
 
 
 def posting(d: int) -> Tile:
@@ -53,6 +51,7 @@ def packing(d: int) -> Tile:
 
 
 def filtering(d: int, k: int, capability: int, windowed: bool) -> Tile:
+    """Up to 64 centres are one tile, which needs no loop and so no pipeline."""
     width = packed_width(d)
     if capability != _HOPPER:
         tile = _product(width, 64, 64, 4, 2)
@@ -87,7 +86,7 @@ def deciding(d: int) -> Tile:
 
 
 def repays_windows(n: int, width: int, k: int) -> bool:
-    """Windows take half a millisecond to set up, and need several tiles of centres to choose from."""
+    """Windows take half a millisecond to set up, and need several tiles of centres."""
     return k >= 256 and k * width >= 1 << 14 and n * k * width >= 1 << 34
 
 

@@ -14,6 +14,11 @@ def append(count: tl.tensor, is_listed: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
+def power_of_two(exponent: tl.tensor) -> tl.tensor:
+    return ((exponent + 1023).to(tl.int64) << 52).to(tl.float64, bitcast=True)
+
+
+@triton.jit
 def load_rows(
     table: tl.tensor, rows: tl.tensor, is_row: tl.tensor, columns: tl.tensor, d: tl.tensor
 ) -> tl.tensor:

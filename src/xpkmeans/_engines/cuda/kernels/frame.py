@@ -3,21 +3,27 @@
 import triton
 import triton.language as tl
 
-from .common import load_rows
+from .common import load_rows, power_of_two
 
 SAMPLE = tl.constexpr(64)
 COLUMNS = tl.constexpr(32)
 # A typical row's largest value is scaled to about 2^2. That leaves float16 room for rows 2^12
 # times larger, and full precision for values 2^16 times smaller.
 TYPICAL_EXPONENT = tl.constexpr(2)
+# Scaled further, the filter would tell apart distances whose squares are 0 in float64.
+MOST_POWER = tl.constexpr(490)
 
 
 @triton.jit
 def find_scale(
-    sample: tl.tensor, middle: tl.tensor, origin: tl.tensor, scale: tl.tensor, n: tl.tensor,
+    sample: tl.tensor,
+    middle: tl.tensor,
+    origin: tl.tensor,
+    scale: tl.tensor,
+    n: tl.tensor,
     d: tl.tensor,
-) -> None:  # fmt: skip
-    """Set `scale`, a power of two, from the sample's distances to `middle`, and `origin` near it."""
+) -> None:
+    """Set `scale` to a power of two by the sample's spread, and `origin` near `middle`."""
     rows = tl.arange(0, SAMPLE)
     sizes = tl.zeros((SAMPLE,), tl.float64)
     for first in range(0, d, COLUMNS):
@@ -31,9 +37,7 @@ def find_scale(
     n_sized = tl.sum((exponents > 0).to(tl.int32), 0)
     typical = tl.max(tl.where(2 * n_at_least >= n_sized, exponents, 0), 0)
     power = tl.where(n_sized > 0, TYPICAL_EXPONENT + 1022 - typical, 0)
-    factor = ((tl.minimum(tl.maximum(power, -600), 600) + 1023).to(tl.int64) << 52).to(
-        tl.float64, bitcast=True
-    )
+    factor = power_of_two(tl.minimum(tl.maximum(power, -1000), MOST_POWER))
     tl.store(scale, factor)
     # On a coarse grid, the origin can be taken from most 8- and 16-bit values without rounding.
     for first in range(0, d, COLUMNS):

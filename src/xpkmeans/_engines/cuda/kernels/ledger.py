@@ -8,12 +8,7 @@ An account is an int64 array (limbs, copies, cells). Limb i counts in units of
 import triton
 import triton.language as tl
 
-from .common import append, load_rows
-
-
-@triton.jit
-def _power_of_two(exponent: tl.tensor) -> tl.tensor:
-    return ((exponent + 1023).to(tl.int64) << 52).to(tl.float64, bitcast=True)
+from .common import append, load_rows, power_of_two
 
 
 @triton.jit
@@ -27,10 +22,10 @@ def _deposit(
 ) -> None:
     for limb in range(limbs):
         exponent = top - bits * (limb + 1)
-        units = (values * _power_of_two(-exponent)).to(tl.int64)
+        units = (values * power_of_two(-exponent)).to(tl.int64)
         # A value spans few limbs, and most float32 values fit the first alone.
         tl.atomic_add(cells + limb * limb_size, units, mask=units != 0, sem="relaxed")
-        values -= units.to(tl.float64) * _power_of_two(exponent)
+        values -= units.to(tl.float64) * power_of_two(exponent)
 
 
 @triton.jit
@@ -134,7 +129,7 @@ def _balance(
         for limb in range(limbs):
             starts = (tl.arange(0, COPIES).to(tl.int64) + limb * COPIES) * size
             units = tl.load(account + starts[:, None] + cells, mask=cells < size, other=0)
-            total += tl.sum(units, 0).to(tl.float64) * _power_of_two(top - bits * (limb + 1))
+            total += tl.sum(units, 0).to(tl.float64) * power_of_two(top - bits * (limb + 1))
         tl.store(totals + cells, total, mask=cells < size)
 
 

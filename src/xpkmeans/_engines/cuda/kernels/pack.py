@@ -38,8 +38,9 @@ def _pack(
 ) -> tuple[tl.tensor, ...]:
     """Store FACTOR times the rounded rows at `places`.
 
-    Return their squared norms, the lengths of their
-    rounding errors, and the bits of the extreme magnitudes."""
+    Return their squared norms, the lengths of their rounding errors, and the bits of the largest
+    and the smallest magnitudes.
+    """
     norms = tl.zeros((rows.shape[0], COLUMNS), tl.float64)
     errors = tl.zeros((rows.shape[0], COLUMNS), tl.float32)
     largest = tl.zeros((rows.shape[0], COLUMNS), tl.int64)
