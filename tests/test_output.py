@@ -18,7 +18,7 @@ def test_progress_counts_iterations_on_standard_error(capsys):
     result = xpkmeans.kmeans(blobs(), 4, init="random", random_state=0, progress=True)
     out, err = capsys.readouterr()
     assert out == ""
-    assert f"k-means: {result.n_iter}it" in err
+    assert f"lloyd: {result.n_iter}it" in err
     assert f"distortion {result.distortion[-1]:.6g}" in err
 
 

@@ -244,7 +244,7 @@ def test_one_column_gets_its_optimum(backend, rng, shape, is_weighted):
 
 
 @pytest.mark.only("numpy", "strict")
-@pytest.mark.parametrize("k", [2, 3, 16, 63])
+@pytest.mark.parametrize("k", [2, 3, 16, 37])
 def test_a_column_that_takes_many_tables(backend, rng, monkeypatch, k):
     monkeypatch.setattr(line, "_TABLE_ELEMENTS", 16)
     values = rng.exponential(size=64) ** 3

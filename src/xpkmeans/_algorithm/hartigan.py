@@ -4,7 +4,6 @@ Lloyd's iteration overlooks that a row pulls its own centre towards itself, so i
 that these moves leave. The smaller the clusters, the more that matters.
 """
 
-from .._data import Data
 from .._engines.protocol import Engine
 from .._namespace import Array
 from .grouping import look_up
@@ -57,7 +56,7 @@ def _runners_up(engine: Engine, centers: Array, labels: Array) -> Array:
     of the halves into which a bit divides the centres.
     """
     data, xp, k = engine.data, engine.data.xp, centers.shape[0]
-    if labels.shape[0] * k <= _SMALL_TABLE:
+    if labels.shape[0] * (k + centers.shape[1]) <= _SMALL_TABLE:
         table = Points(data, centers).distances_from(data.X)
         table = xp.where(labels[:, None] == data.arange(k), xp.inf, table)
         return xp.astype(xp.argmin(table, axis=1), xp.int32)

@@ -1,40 +1,36 @@
 """k-means||: a few passes oversample candidates, and greedy k-means++ thins them out."""
 
+import math
+from dataclasses import replace
+
 import numpy as np
 
 from .._engines.protocol import Engine
-from .._engines.scatter_add import count_labels, scatter_add
+from .._engines.scatter_add import scatter_add
 from .._namespace import Array
-from .plus_plus import first_seed, lower_costs, pad, pick
+from .plus_plus import FAIR_SHARE, first_seed, greedy_plus_plus, lower_costs
 from .sampling import draw, spaced
 
+# Five rounds of about k draws, as Bahmani et al. advise. A small k gets more, at little cost.
 _ROUNDS = 5
 _LEAST_DRAWS = 32
 
 
 def parallel_plus_plus(engine: Engine, k: int, rng: np.random.Generator) -> Array:
     data, xp = engine.data, engine.data.xp
-    rounds, costs = [first_seed(data, rng)], None
-    for _ in range(_ROUNDS):
+    rounds, costs, total = [first_seed(data, rng)], None, math.inf
+    while True:
         costs = lower_costs(engine, costs, rounds[-1])
+        before, total = total, float(xp.sum(data.weigh(costs)))
+        # A round that took nearly all the cost has drawn only extreme rows, and there may be more.
+        if len(rounds) > _ROUNDS and total >= FAIR_SHARE * before:
+            break
         drawn = draw(data, data.weigh(costs), spaced(data, rng, max(k, _LEAST_DRAWS)))
         rounds.append(data.rows(drawn))
     candidates = xp.concat(rounds)
 
     # A candidate weighs as much as the rows nearest to it, so a later copy weighs nothing.
-    labels, count = engine.nearest(candidates), candidates.shape[0]
-    if data.weights is None:
-        weights = xp.astype(count_labels(labels, count), data.wide)
-    else:
-        weights = scatter_add(labels, data.weights[:, None], count)[:, 0]
-    weights = weights / xp.max(weights)
-
-    seeds = rounds[0]
-    while (n_seeds := seeds.shape[0]) < k:
-        nearest = type(engine)(data.subset(candidates))
-        costs = lower_costs(nearest, None, seeds)
-        picks = pick(data, candidates, costs, weights, n_seeds, k - n_seeds, k, 0.0, rng)
-        if not picks.shape[0]:
-            return pad(data, seeds, k)
-        seeds = xp.concat((seeds, xp.take(candidates, picks, axis=0)))
-    return seeds
+    row_weights = data.weigh(xp.ones_like(costs))[:, None]
+    weights = scatter_add(engine.nearest(candidates), row_weights, candidates.shape[0])[:, 0]
+    summary = replace(data, X=candidates, weights=weights / xp.max(weights))
+    return greedy_plus_plus(type(engine)(summary), k, rng)

@@ -1,4 +1,4 @@
-"""Greedy k-means++: of a few rows drawn by their cost, the one that saves most is the next seed.
+"""Greedy k-means++, in stages.
 
 Judging each candidate on all rows would take a pass over X for every seed. Instead a stage draws
 one pool of rows by their cost, picks many seeds within it, and then makes a single pass. A small
@@ -12,43 +12,42 @@ import numpy as np
 from .._data import Data
 from .._engines.protocol import Engine
 from .._namespace import Array
-from .points import Points
-from .sampling import draw, spaced, uniform
+from .greedy import Pool, pick
+from .points import tiny
+from .sampling import draw, spaced
 
+FAIR_SHARE = 1 / 64
+"""Rows drawn by their cost stop being a fair sample once new seeds leave only this share of it."""
+
+# A pool has enough rows in each future cluster to tell its middle from its edge.
 _POOL_ROWS_PER_SEED = 16
-_LEAST_POOL = 2048
+_LEAST_POOL = 1024
+# Beyond these, seeding for a huge k would outlast the iterations, or outgrow X.
+_MOST_POOL = 1 << 13
+_MOST_POOL_VALUES = 1 << 22
+# A stage tries for twice the seeds that the last one yielded, and at least this many.
 _LEAST_STAGE = 16
-# A pool stops being a fair sample once the new seeds have taken most of its cost.
-_FAIR_SHARE = 1 / 8
-# Seeds are picked in batches of up to this share of those before them, so that few collide.
-_BATCH_SHARE = 1 / 8
-_TABLE_ELEMENTS = 1 << 22
-# Among candidates that save the same, the first wins, however a device rounds.
-_TIE = 2.0**-36
+# Beyond this share of a pool, picks would too often have no choice.
+_MOST_PICKED = 1 / 4
+# Caps the ratio between the weights in a pool, so that they cannot overflow.
+_LIGHTEST = 2.0**-30
 
 
 def greedy_plus_plus(engine: Engine, k: int, rng: np.random.Generator) -> Array:
     data, xp = engine.data, engine.data.xp
-    n = data.X.shape[0]
     seeds = new_seeds = first_seed(data, rng)
     costs = None
     while (count := seeds.shape[0]) < k:
         costs = lower_costs(engine, costs, new_seeds)
-        wanted = min(k - count, max(count, _LEAST_STAGE))
-        pool_size = max(_LEAST_POOL, _POOL_ROWS_PER_SEED * (count + wanted))
-        if n <= pool_size:
-            picks = pick(data, data.X, costs, data.weights, count, k - count, k, 0.0, rng)
+        wanted = min(k - count, max(2 * new_seeds.shape[0], _LEAST_STAGE))
+        size = _pool_size(data, count + wanted)
+        if size >= data.X.shape[0]:
+            pool, wanted = Pool(data.X, data.weights, costs, 0.0), k - count
         else:
-            pool = draw(data, data.weigh(costs), spaced(data, rng, pool_size))
-            rows, pool_costs = xp.take(data.X, pool, axis=0), xp.take(costs, pool)
-            # A row drawn by its cost stands for rows of weight in proportion to 1 / cost.
-            mean = xp.mean(pool_costs) + float(xp.finfo(data.wide).smallest_normal) * 2.0**40
-            weights = mean / (pool_costs + mean * 2.0**-30)
-            picks = pick(data, rows, pool_costs, weights, count, wanted, k, _FAIR_SHARE, rng)
-            picks = xp.take(pool, picks)
-        if not picks.shape[0]:
-            return pad(data, seeds, k)
-        new_seeds = data.rows(picks)
+            pool, wanted = _draw_pool(data, costs, size, rng), min(wanted, int(size * _MOST_PICKED))
+        new_seeds = pick(data, pool, count, wanted, rng)
+        if not new_seeds.shape[0]:  # every row is a copy of a seed, so the remaining seeds are too
+            return xp.take(seeds, data.arange(k) % count, axis=0)
         seeds = xp.concat((seeds, new_seeds))
     return seeds
 
@@ -71,68 +70,15 @@ def lower_costs(engine: Engine, costs: Array | None, seeds: Array) -> Array:
     return new_costs if costs is None else xp.minimum(costs, new_costs)
 
 
-def pad(data: Data, seeds: Array, k: int) -> Array:
-    """Where every row is a copy of a seed, the remaining seeds are too."""
-    return data.xp.take(seeds, data.arange(k) % seeds.shape[0], axis=0)
+def _pool_size(data: Data, n_seeds: int) -> int:
+    size = min(max(_POOL_ROWS_PER_SEED * n_seeds, _LEAST_POOL), _MOST_POOL)
+    return min(size, max(_MOST_POOL_VALUES // data.X.shape[1], _LEAST_STAGE))
 
 
-def pick(
-    data: Data,
-    rows: Array,
-    costs: Array,
-    weights: Array | None,
-    count: int,
-    wanted: int,
-    k: int,
-    fair_share: float,
-    rng: np.random.Generator,
-) -> Array:
-    """Indexes of up to `wanted` new seeds among `rows`, whose `costs` are from `count` seeds.
-
-    It reads from the device once, to drop the picks that collided or came after the total cost
-    had fallen below `fair_share` of itself.
-    """
-    xp, points = data.xp, Points(data, rows)
-    n_trials = 2 + int(math.log(k))
-    batches = _plan_batches(count, wanted, _TABLE_ELEMENTS // (n_trials * rows.shape[0]))
-    shares = uniform(data, rng, sum(batches), n_trials + 1)
-    handicaps = data.put(1 + _TIE * np.arange(n_trials), data.wide)
-    weights = xp.ones_like(costs) if weights is None else weights
-    floor = fair_share * xp.sum(costs * weights)
-    picks, is_kept, start = [], [], 0
-    for size in batches:
-        batch, start = shares[start : start + size, :], start + size
-        masses = costs * weights
-        candidates = draw(data, masses, xp.reshape(batch[:, 1:], (-1,)))
-        table = xp.minimum(points.distances_among(candidates), costs)
-        totals = xp.reshape(table @ weights, (size, n_trials))
-        best = xp.argmin(totals * handicaps, axis=1)
-        if size > 1:
-            best = best + data.arange(size) * n_trials
-        chosen, table = xp.take(candidates, best), xp.take(table, best, axis=0)
-        is_new = xp.sum(masses, keepdims=True) > floor
-        if size > 1:
-            is_new = is_new & _survives(data, chosen, table, costs, batch[:, 0])
-            table = xp.min(xp.where(is_new[:, None], table, costs), axis=0, keepdims=True)
-        costs = xp.where(table[0, :] > 0, table[0, :], 0.0)
-        picks.append(chosen)
-        is_kept.append(is_new)
-    kept = xp.concat(picks)[xp.concat(is_kept)]
-    return kept[: min(wanted, kept.shape[0])]
-
-
-def _plan_batches(count: int, wanted: int, largest: int) -> list[int]:
-    """Batch sizes for `wanted` more seeds, with spares for those that may collide."""
-    sizes, end = [], count + wanted
-    while count < end:
-        sizes.append(max(1, min(int(count * _BATCH_SHARE), largest)))
-        count += sizes[-1] - sizes[-1] // 8
-    return sizes
-
-
-def _survives(data: Data, chosen: Array, table: Array, costs: Array, shares: Array) -> Array:
-    """A pick stays with the share of its cost that the batch's earlier picks leave it."""
-    xp, turns = data.xp, data.arange(chosen.shape[0])
-    before = xp.take(costs, chosen)
-    after = xp.min(xp.where(turns[:, None] < turns, xp.take(table, chosen, axis=1), before), axis=0)
-    return (after >= shares * before) & (after > 0)
+def _draw_pool(data: Data, costs: Array, size: int, rng: np.random.Generator) -> Pool:
+    xp = data.xp
+    drawn = draw(data, data.weigh(costs), spaced(data, rng, size))
+    costs = xp.take(costs, drawn)
+    # A row drawn by its cost stands for rows of weight in proportion to 1 / cost.
+    least = xp.max(costs) * _LIGHTEST + tiny(data)
+    return Pool(xp.take(data.X, drawn, axis=0), least / (costs + least), costs, FAIR_SHARE)

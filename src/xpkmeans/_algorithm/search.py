@@ -47,7 +47,7 @@ class Search:
         return is_optimal or self.monitor.stopped
 
     def explore(self, centers: Array, rules: Rules, target: float = math.inf) -> Run:
-        """Resume Lloyd from `centers`, bounds kept, while it has a prospect of reaching `target`."""
+        """Resume Lloyd from `centers`, bounds kept, while it may yet reach `target`."""
 
         def is_hopeless(centers: Array, history: list[float]) -> bool:
             self.monitor.tick()
