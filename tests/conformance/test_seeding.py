@@ -114,6 +114,18 @@ def test_pools_seed_as_well_as_the_textbook(backend, rng):
     assert ours < sum(cost(textbook_seeds(X, 30, rng)) for _ in range(5))
 
 
+@pytest.mark.large
+def test_all_rows_judge_the_seeds_of_diffuse_data(backend, rng, monkeypatch):
+    X, weights = rng.normal(size=(3000, 96)), rng.choice([0, 0.5, 1], 3000)
+    monkeypatch.setattr(plus_plus, "_MOST_POOL", 512)
+    judged = seeds(backend, "k-means++", X, 240, weights)
+    assert len(as_set(judged) & as_set(X[weights > 0])) == 240
+    monkeypatch.setattr(plus_plus, "_DIFFUSE_SHARE", 1)
+    pooled = seeds(backend, "k-means++", X, 240, weights)
+    costs = [oracle.squared_distances(X, rows).min(axis=1) @ weights for rows in (judged, pooled)]
+    assert costs[0] < costs[1]
+
+
 @each_seeding
 @pytest.mark.only("cupy-standin")
 def test_the_host_does_not_wait_for_each_seed(backend, init):

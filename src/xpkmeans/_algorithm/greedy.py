@@ -1,6 +1,5 @@
 """The greedy rule: of a few rows drawn by their cost, the one that saves most is the next seed."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -10,10 +9,6 @@ from .._namespace import Array
 from .points import TABLE_ELEMENTS, TIE, Points
 from .sampling import uniform
 
-# Candidates for each seed: more than the usual 2 + ln k, to make up for judging on a sample.
-_MOST_TRIALS = 12
-# But a pool with few rows for each seed cannot tell so many candidates apart.
-_TRIALS_PER_ROW = 3
 # Seeds are picked in batches of this share of those before them, so that few collide.
 _BATCH_SHARE = 1 / 16
 # A smaller batch saves less than the check for collisions costs.
@@ -31,7 +26,9 @@ class Pool(NamedTuple):
     """The rows stand for X only while this share of their total cost is left."""
 
 
-def pick(data: Data, pool: Pool, n_seeds: int, wanted: int, rng: np.random.Generator) -> Array:
+def pick(
+    data: Data, pool: Pool, n_seeds: int, wanted: int, n_trials: int, rng: np.random.Generator
+) -> Array:
     """Up to `wanted` rows of the pool to follow `n_seeds` seeds: none only if no cost is left.
 
     All the work is queued first. A single read then drops the picks that collided or came too late.
@@ -40,7 +37,6 @@ def pick(data: Data, pool: Pool, n_seeds: int, wanted: int, rng: np.random.Gener
     points = Points(data, pool.rows, pool.weights)
     # A row's mass is its weight times its cost.
     masses = pool.costs if pool.weights is None else pool.costs * pool.weights
-    n_trials = min(math.ceil(_TRIALS_PER_ROW * size / (n_seeds + wanted)), _MOST_TRIALS)
     batches = _plan_batches(n_seeds, wanted, TABLE_ELEMENTS // (n_trials * size))
     shares = uniform(data, rng, sum(batches), n_trials + 1)
     handicaps = data.put(1 + TIE * np.arange(n_trials), data.wide)  # on a tie, the first wins

@@ -11,6 +11,7 @@ import numpy as np
 
 from .._data import Data
 from .._engines.protocol import Engine
+from .._engines.scatter_add import scatter_add
 from .._namespace import Array
 from .greedy import Pool, pick
 from .points import tiny
@@ -22,6 +23,8 @@ FAIR_SHARE = 1 / 64
 # A pool has enough rows in each future cluster to tell its middle from its edge.
 _POOL_ROWS_PER_SEED = 16
 _LEAST_POOL = 1024
+# A pool of this share of the rows costs little beside the stage's pass over them all.
+_FREE_SHARE = 1 / 64
 # Beyond these, seeding for a huge k would outlast the iterations, or outgrow X.
 _MOST_POOL = 1 << 13
 _MOST_POOL_VALUES = 1 << 22
@@ -29,6 +32,15 @@ _MOST_POOL_VALUES = 1 << 22
 _LEAST_STAGE = 16
 # Beyond this share of a pool, picks would too often have no choice.
 _MOST_PICKED = 1 / 4
+# Candidates for each seed: more than the usual 2 + ln k, to make up for judging on a sample.
+_MOST_TRIALS = 12
+# But a pool with few rows for each seed cannot tell so many candidates apart.
+_TRIALS_PER_ROW = 3
+# Where a large stage leaves this share of the cost, the rows are diffuse: a seed saves little, and
+# that on a few rows which a pool mostly lacks. The pool then only shortlists, and all rows judge.
+_DIFFUSE_SHARE = 0.9
+_LEAST_DIFFUSE_STAGE = 64
+_SHORTLIST_TRIALS = 4
 # Caps the ratio between the weights in a pool, so that they cannot overflow.
 _LIGHTEST = 2.0**-30
 
@@ -38,14 +50,21 @@ def greedy_plus_plus(engine: Engine, k: int, rng: np.random.Generator) -> Array:
     seeds = new_seeds = first_seed(data, rng)
     costs = None
     while (count := seeds.shape[0]) < k:
-        costs = lower_costs(engine, costs, new_seeds)
-        wanted = min(k - count, max(2 * new_seeds.shape[0], _LEAST_STAGE))
+        before, costs = costs, lower_costs(engine, costs, new_seeds)
+        n_new = new_seeds.shape[0]
+        wanted = min(k - count, max(2 * n_new, _LEAST_STAGE))
         size = _pool_size(data, count + wanted)
+        n_trials = min(math.ceil(_TRIALS_PER_ROW * size / (count + wanted)), _MOST_TRIALS)
         if size >= data.X.shape[0]:
-            pool, wanted = Pool(data.X, data.weights, costs, 0.0), k - count
+            everything = Pool(data.X, data.weights, costs, fair_share=0.0)
+            new_seeds = pick(data, everything, count, k - count, n_trials, rng)
         else:
             pool, wanted = _draw_pool(data, costs, size, rng), min(wanted, int(size * _MOST_PICKED))
-        new_seeds = pick(data, pool, count, wanted, rng)
+            if n_new >= max(_LEAST_DIFFUSE_STAGE, count // 3) and _is_diffuse(data, before, costs):
+                shortlist = pick(data, pool, count, 2 * wanted, _SHORTLIST_TRIALS, rng)
+                new_seeds = _most_saving(engine, costs, shortlist, wanted)
+            else:
+                new_seeds = pick(data, pool, count, wanted, n_trials, rng)
         if not new_seeds.shape[0]:  # every row is a copy of a seed, so the remaining seeds are too
             return xp.take(seeds, data.arange(k) % count, axis=0)
         seeds = xp.concat((seeds, new_seeds))
@@ -71,8 +90,9 @@ def lower_costs(engine: Engine, costs: Array | None, seeds: Array) -> Array:
 
 
 def _pool_size(data: Data, n_seeds: int) -> int:
-    size = min(max(_POOL_ROWS_PER_SEED * n_seeds, _LEAST_POOL), _MOST_POOL)
-    return min(size, max(_MOST_POOL_VALUES // data.X.shape[1], _LEAST_STAGE))
+    n, d = data.X.shape
+    size = max(_POOL_ROWS_PER_SEED * n_seeds, _LEAST_POOL, int(_FREE_SHARE * n))
+    return min(size, _MOST_POOL, max(_MOST_POOL_VALUES // d, _LEAST_STAGE))
 
 
 def _draw_pool(data: Data, costs: Array, size: int, rng: np.random.Generator) -> Pool:
@@ -82,3 +102,19 @@ def _draw_pool(data: Data, costs: Array, size: int, rng: np.random.Generator) ->
     # A row drawn by its cost stands for rows of weight in proportion to 1 / cost.
     least = xp.max(costs) * _LIGHTEST + tiny(data)
     return Pool(xp.take(data.X, drawn, axis=0), least / (costs + least), costs, FAIR_SHARE)
+
+
+def _is_diffuse(data: Data, before: Array, after: Array) -> bool:
+    xp = data.xp
+    return bool(xp.sum(data.weigh(after)) > _DIFFUSE_SHARE * xp.sum(data.weigh(before)))
+
+
+def _most_saving(engine: Engine, costs: Array, shortlist: Array, wanted: int) -> Array:
+    """The `wanted` rows of the shortlist that save most on all of X, in their order."""
+    data, xp, count = engine.data, engine.data.xp, shortlist.shape[0]
+    if count <= wanted:
+        return shortlist
+    labels = engine.nearest(shortlist)
+    savings = data.weigh(costs - xp.minimum(costs, engine.costs(shortlist, labels)))
+    totals = scatter_add(labels, savings[:, None], count)[:, 0]
+    return xp.take(shortlist, xp.sort(xp.argsort(-totals, stable=True)[:wanted]), axis=0)

@@ -3,21 +3,24 @@
 from collections.abc import Iterator
 
 from .._data import Data
-from .._namespace import Array
+from .._namespace import Array, to_host
 from .grouping import look_up
 from .merging import cheapest_merges, joint_means
 from .search import Search, Solution
 from .splitting import estimate_splits
 
 # Once the neighbours have moved in, a merge may cost as little as this share of Ward's cost.
-_SETTLED_SHARE = 0.45
+_SETTLED_SHARE = 0.35
 # A swap must promise this share of an average cluster's error. Less is no clear local minimum.
-_CLEAR_GAIN = 0.1
+_CLEAR_GAIN = 0.05
+# A trial costs iterations on all rows. It must promise this share of the inertia, or else an
+# average cluster's error for each swap, as finding a missed true cluster does at any k.
+_WORTHWHILE_GAIN = 0.003
 # Swaps in one trial: few enough that they seldom disturb each other.
 _SWAPPED_SHARE = 1 / 8
 _MOST_SWAPS = 128
-# The highest errors need not give the best splits, so this many more clusters are looked at.
-_SPARE_SPLITS = 3
+# The highest errors need not give the best splits, so this many are looked at for each swap.
+_SPLITS_PER_SWAP = 3
 
 
 def swap_centers(search: Search) -> None:
@@ -33,17 +36,17 @@ def _proposals(data: Data, solution: Solution) -> Iterator[Array]:
     k = centers.shape[0]
     most = min(max(int(k * _SWAPPED_SHARE), 1), _MOST_SWAPS)
     merges = cheapest_merges(data, centers, solution.weights, most)
-    hurdles = _SETTLED_SHARE * merges.costs + _CLEAR_GAIN * solution.inertia / k
-    if not bool(xp.max(errors) > hurdles[0]):  # not even a split that saved everything would pay
+    costs = _SETTLED_SHARE * merges.costs
+    if not bool(xp.max(errors) > costs[0]):  # not even a split that saved everything would pay
         return
 
-    crowded = xp.argsort(-errors, stable=True)[: min(most + _SPARE_SPLITS, k)]
+    crowded = xp.argsort(-errors, stable=True)[: min(most * _SPLITS_PER_SWAP, k)]
     splits = estimate_splits(data, solution.labels, k, crowded)
     is_merged = xp.any(crowded[:, None] == xp.concat((merges.keepers, merges.leavers)), axis=1)
     gains = xp.where(is_merged, 0.0, splits.shares * xp.take(errors, crowded))
-    by_gain = xp.argsort(-gains, stable=True)[: hurdles.shape[0]]
-    n_promising = int(xp.count_nonzero(xp.take(gains, by_gain) > hurdles))
-    if not n_promising:
+    by_gain = xp.argsort(-gains, stable=True)[: costs.shape[0]]
+    sizes = _trial_sizes(data, solution, xp.take(gains, by_gain) - costs)
+    if not sizes:
         return
 
     # Each swap moves three centres.
@@ -51,6 +54,16 @@ def _proposals(data: Data, solution: Solution) -> Iterator[Array]:
     nears, fars = (xp.take(half, by_gain, axis=0) for half in (splits.nears, splits.fars))
     moved = xp.concat((merges.keepers, merges.leavers, xp.take(crowded, by_gain)))
     places = xp.concat((xp.astype(means, data.wide), fars, nears))
-    ranks = data.arange(moved.shape[0]) % hurdles.shape[0]
-    for count in sorted({n_promising, 1}, reverse=True):
-        yield look_up(data, data.arange(k), xp.where(ranks < count, moved, -1), places, centers)
+    ranks = data.arange(moved.shape[0]) % costs.shape[0]
+    for size in sizes:
+        yield look_up(data, data.arange(k), xp.where(ranks < size, moved, -1), places, centers)
+
+
+def _trial_sizes(data: Data, solution: Solution, promises: Array) -> list[int]:
+    """Numbers of swaps that are worth a trial, given each swap's net gain in descending order."""
+    xp, average = data.xp, solution.inertia / solution.centers.shape[0]
+    sizes, totals = xp.cumulative_sum(xp.ones_like(promises)), xp.cumulative_sum(promises)
+    is_worthwhile = (totals > _WORTHWHILE_GAIN * solution.inertia) | (totals > sizes * average)
+    sizes = xp.where(is_worthwhile & (promises > _CLEAR_GAIN * average), sizes, 0.0)
+    largest, single = to_host(xp.stack((xp.max(sizes), sizes[0]))).tolist()
+    return sorted({int(largest), int(single)} - {0}, reverse=True)
