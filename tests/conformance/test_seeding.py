@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 from samples import blobs
 
 import xpkmeans
-from xpkmeans._algorithm import plus_plus
+from xpkmeans._algorithm import plus_plus, pools
 from xpkmeans._algorithm.seeding import SEEDINGS
 from xpkmeans._namespace import to_host
 
@@ -21,7 +21,7 @@ each_seeding = pytest.mark.parametrize("init", ["k-means++", "k-means||"])
 def _judged_on(request, monkeypatch):
     """Small inputs take the path of large ones too."""
     if request.param == "a pool":
-        monkeypatch.setattr(plus_plus, "_MOST_POOL", 64)
+        monkeypatch.setattr(pools, "_MOST_ROWS", 64)
 
 
 on_both_paths = pytest.mark.usefixtures("_judged_on")
@@ -117,7 +117,7 @@ def test_pools_seed_as_well_as_the_textbook(backend, rng):
 @pytest.mark.large
 def test_all_rows_judge_the_seeds_of_diffuse_data(backend, rng, monkeypatch):
     X, weights = rng.normal(size=(3000, 96)), rng.choice([0, 0.5, 1], 3000)
-    monkeypatch.setattr(plus_plus, "_MOST_POOL", 512)
+    monkeypatch.setattr(pools, "_MOST_ROWS", 512)
     judged = seeds(backend, "k-means++", X, 240, weights)
     assert len(as_set(judged) & as_set(X[weights > 0])) == 240
     monkeypatch.setattr(plus_plus, "_DIFFUSE_SHARE", 1)

@@ -1,29 +1,17 @@
 """The greedy rule: of a few rows drawn by their cost, the one that saves most is the next seed."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from .._data import Data
 from .._namespace import Array
 from .points import TABLE_ELEMENTS, TIE, Points
+from .pools import FAIR_SHARE, Pool
 from .sampling import uniform
 
 # Seeds are picked in batches of this share of those before them, so that few collide.
 _BATCH_SHARE = 1 / 16
 # A smaller batch saves less than the check for collisions costs.
 _LEAST_BATCH = 8
-
-
-class Pool(NamedTuple):
-    """Rows that stand for all of X."""
-
-    rows: Array
-    weights: Array | None
-    costs: Array
-    """Squared distances to the seeds so far."""
-    fair_share: float
-    """The rows stand for X only while this share of their total cost is left."""
 
 
 def pick(
@@ -62,7 +50,7 @@ def pick(
         picks.append(chosen)
         masses_left.append(left)
     left = xp.concat(masses_left)
-    kept = xp.concat(picks)[left > pool.fair_share * left[0]]
+    kept = xp.concat(picks)[left > (FAIR_SHARE * left[0] if pool.is_sample else zero)]
     return xp.astype(xp.take(pool.rows, kept[: min(wanted, kept.shape[0])], axis=0), data.dtype)
 
 

@@ -23,7 +23,7 @@ def move_rows(engine: Engine, update: Update) -> Update:
     labels = xp.asarray(engine.labels, copy=True)
     rivals = _runners_up(engine, update.centers, labels)
     for _ in range(_MOST_ROUNDS):
-        gains = _gains(engine, update, labels, rivals)
+        gains = data.weigh(_leaving(engine, update, labels) - _joining(engine, update, rivals))
         (rows,) = xp.nonzero(gains > TIE * update.distortion)
         if not rows.shape[0]:
             break
@@ -38,15 +38,22 @@ def move_rows(engine: Engine, update: Update) -> Update:
     return update
 
 
-def _gains(engine: Engine, update: Update, labels: Array, rivals: Array) -> Array:
-    """What moving each row, and no other, to its rival would save."""
-    data, xp = engine.data, engine.data.xp
-    weight = 1.0 if data.weights is None else data.weights
-    own, other = (xp.take(update.tally.weights, clusters) for clusters in (labels, rivals))
-    rest = xp.where(own > weight * (1 + TIE), own - weight, xp.inf)  # a last row stays
-    leaving = engine.costs(update.centers, labels) * (own / rest)
-    joining = engine.costs(update.centers, rivals) * (other / (other + weight))
-    return data.weigh(leaving - joining)
+def _leaving(engine: Engine, update: Update, labels: Array) -> Array:
+    """What each row's leaving would save its cluster, for each unit of its weight."""
+    xp, weight = engine.data.xp, _row_weights(engine)
+    whole = xp.take(update.tally.weights, labels)
+    rest = xp.where(whole > weight * (1 + TIE), whole - weight, xp.inf)  # a last row stays
+    return whole / rest * engine.costs(update.centers, labels)
+
+
+def _joining(engine: Engine, update: Update, rivals: Array) -> Array:
+    """What each row's joining would cost its rival, for each unit of its weight."""
+    whole = engine.data.xp.take(update.tally.weights, rivals)
+    return whole / (whole + _row_weights(engine)) * engine.costs(update.centers, rivals)
+
+
+def _row_weights(engine: Engine) -> Array | float:
+    return 1.0 if engine.data.weights is None else engine.data.weights
 
 
 def _runners_up(engine: Engine, centers: Array, labels: Array) -> Array:
@@ -67,8 +74,6 @@ def _runners_up(engine: Engine, centers: Array, labels: Array) -> Array:
             nearest = xp.take(half, engine.nearest(xp.take(centers, half, axis=0)))
             costs = engine.costs(centers, nearest)
             is_closer = (nearest != labels) & (costs < lowest)
-            rivals, lowest = (
-                xp.where(is_closer, nearest, rivals),
-                xp.where(is_closer, costs, lowest),
-            )
+            rivals = xp.where(is_closer, nearest, rivals)
+            lowest = xp.where(is_closer, costs, lowest)
     return rivals

@@ -8,7 +8,8 @@ import numpy as np
 from .._engines.protocol import Engine
 from .._engines.scatter_add import scatter_add
 from .._namespace import Array
-from .plus_plus import FAIR_SHARE, first_seed, greedy_plus_plus, lower_costs
+from .plus_plus import first_seed, greedy_plus_plus, lower_costs
+from .pools import FAIR_SHARE
 from .sampling import draw, spaced
 
 # Five rounds of about k draws, as Bahmani et al. advise. A small k gets more, at little cost.

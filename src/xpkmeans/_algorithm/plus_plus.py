@@ -13,21 +13,10 @@ from .._data import Data
 from .._engines.protocol import Engine
 from .._engines.scatter_add import scatter_add
 from .._namespace import Array
-from .greedy import Pool, pick
-from .points import tiny
-from .sampling import draw, spaced
+from .greedy import pick
+from .pools import draw_pool
+from .sampling import draw
 
-FAIR_SHARE = 1 / 64
-"""Rows drawn by their cost stop being a fair sample once new seeds leave only this share of it."""
-
-# A pool has enough rows in each future cluster to tell its middle from its edge.
-_POOL_ROWS_PER_SEED = 16
-_LEAST_POOL = 1024
-# A pool of this share of the rows costs little beside the stage's pass over them all.
-_FREE_SHARE = 1 / 64
-# Beyond these, seeding for a huge k would outlast the iterations, or outgrow X.
-_MOST_POOL = 1 << 13
-_MOST_POOL_VALUES = 1 << 22
 # A stage tries for twice the seeds that the last one yielded, and at least this many.
 _LEAST_STAGE = 16
 # Beyond this share of a pool, picks would too often have no choice.
@@ -39,10 +28,10 @@ _TRIALS_PER_ROW = 3
 # Where a large stage leaves this share of the cost, the rows are diffuse: a seed saves little, and
 # that on a few rows which a pool mostly lacks. The pool then only shortlists, and all rows judge.
 _DIFFUSE_SHARE = 0.9
-_LEAST_DIFFUSE_STAGE = 64
 _SHORTLIST_TRIALS = 4
-# Caps the ratio between the weights in a pool, so that they cannot overflow.
-_LIGHTEST = 2.0**-30
+# A stage of fewer seeds, or of a smaller share of all so far, leaves much of any data's cost.
+_LARGE_STAGE = 64
+_LARGE_STAGE_SHARE = 1 / 3
 
 
 def greedy_plus_plus(engine: Engine, k: int, rng: np.random.Generator) -> Array:
@@ -53,18 +42,16 @@ def greedy_plus_plus(engine: Engine, k: int, rng: np.random.Generator) -> Array:
         before, costs = costs, lower_costs(engine, costs, new_seeds)
         n_new = new_seeds.shape[0]
         wanted = min(k - count, max(2 * n_new, _LEAST_STAGE))
-        size = _pool_size(data, count + wanted)
+        pool = draw_pool(data, costs, count + wanted, rng)
+        size = pool.rows.shape[0]
         n_trials = min(math.ceil(_TRIALS_PER_ROW * size / (count + wanted)), _MOST_TRIALS)
-        if size >= data.X.shape[0]:
-            everything = Pool(data.X, data.weights, costs, fair_share=0.0)
-            new_seeds = pick(data, everything, count, k - count, n_trials, rng)
+        wanted = min(wanted, int(size * _MOST_PICKED)) if pool.is_sample else k - count
+        was_large = n_new >= max(_LARGE_STAGE, _LARGE_STAGE_SHARE * count)
+        if pool.is_sample and was_large and _is_diffuse(data, before, costs):
+            shortlist = pick(data, pool, count, 2 * wanted, _SHORTLIST_TRIALS, rng)
+            new_seeds = _most_saving(engine, costs, shortlist, wanted)
         else:
-            pool, wanted = _draw_pool(data, costs, size, rng), min(wanted, int(size * _MOST_PICKED))
-            if n_new >= max(_LEAST_DIFFUSE_STAGE, count // 3) and _is_diffuse(data, before, costs):
-                shortlist = pick(data, pool, count, 2 * wanted, _SHORTLIST_TRIALS, rng)
-                new_seeds = _most_saving(engine, costs, shortlist, wanted)
-            else:
-                new_seeds = pick(data, pool, count, wanted, n_trials, rng)
+            new_seeds = pick(data, pool, count, wanted, n_trials, rng)
         if not new_seeds.shape[0]:  # every row is a copy of a seed, so the remaining seeds are too
             return xp.take(seeds, data.arange(k) % count, axis=0)
         seeds = xp.concat((seeds, new_seeds))
@@ -87,21 +74,6 @@ def lower_costs(engine: Engine, costs: Array | None, seeds: Array) -> Array:
         labels = engine.nearest(seeds)
     new_costs = engine.costs(seeds, labels)
     return new_costs if costs is None else xp.minimum(costs, new_costs)
-
-
-def _pool_size(data: Data, n_seeds: int) -> int:
-    n, d = data.X.shape
-    size = max(_POOL_ROWS_PER_SEED * n_seeds, _LEAST_POOL, int(_FREE_SHARE * n))
-    return min(size, _MOST_POOL, max(_MOST_POOL_VALUES // d, _LEAST_STAGE))
-
-
-def _draw_pool(data: Data, costs: Array, size: int, rng: np.random.Generator) -> Pool:
-    xp = data.xp
-    drawn = draw(data, data.weigh(costs), spaced(data, rng, size))
-    costs = xp.take(costs, drawn)
-    # A row drawn by its cost stands for rows of weight in proportion to 1 / cost.
-    least = xp.max(costs) * _LIGHTEST + tiny(data)
-    return Pool(xp.take(data.X, drawn, axis=0), least / (costs + least), costs, FAIR_SHARE)
 
 
 def _is_diffuse(data: Data, before: Array, after: Array) -> bool:

@@ -12,6 +12,7 @@ from .monitor import Monitor
 _LEAST_GAIN = 1e-9
 # A trial is dropped once this many more iterations, at its present pace, would not be enough.
 _HORIZON = 10
+# The first iterations after a change say little of its pace.
 _LEAST_ITERATIONS = 3
 
 

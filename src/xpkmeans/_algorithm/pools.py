@@ -1,0 +1,49 @@
+"""Samples that stand for all of X while seeds are chosen."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._data import Data
+from .._namespace import Array
+from .points import tiny
+from .sampling import draw, spaced
+
+FAIR_SHARE = 1 / 64
+"""Rows drawn by their cost stop being a fair sample once new seeds leave only this share of it."""
+
+# Enough rows in each future cluster to tell its middle from its edge.
+_ROWS_PER_SEED = 16
+_LEAST_ROWS = 1024
+# This share of the rows costs little beside a pass over them all.
+_FREE_SHARE = 1 / 64
+# Beyond these, seeding for a huge k would outlast the iterations, or outgrow X.
+_MOST_ROWS = 1 << 13
+_MOST_VALUES = 1 << 22
+# However long the rows are, there must be some to choose from.
+_FEWEST_LONG_ROWS = 16
+# Caps the ratio between the weights in a pool, so that they cannot overflow.
+_LIGHTEST = 2.0**-30
+
+
+class Pool(NamedTuple):
+    rows: Array
+    weights: Array | None
+    costs: Array
+    """Squared distances to the seeds so far."""
+    is_sample: bool
+    """Otherwise the rows are X itself."""
+
+
+def draw_pool(data: Data, costs: Array, n_seeds: int, rng: np.random.Generator) -> Pool:
+    """Rows drawn by their cost, on which to bring the seeds up to `n_seeds`."""
+    xp, (n, d) = data.xp, data.X.shape
+    size = max(_ROWS_PER_SEED * n_seeds, _LEAST_ROWS, int(_FREE_SHARE * n))
+    size = min(size, _MOST_ROWS, max(_MOST_VALUES // d, _FEWEST_LONG_ROWS))
+    if size >= n:
+        return Pool(data.X, data.weights, costs, is_sample=False)
+    drawn = draw(data, data.weigh(costs), spaced(data, rng, size))
+    costs = xp.take(costs, drawn)
+    # A row drawn by its cost stands for rows of weight in proportion to 1 / cost.
+    least = xp.max(costs) * _LIGHTEST + tiny(data)
+    return Pool(xp.take(data.X, drawn, axis=0), least / (costs + least), costs, is_sample=True)
