@@ -25,7 +25,7 @@ class Outcome(NamedTuple):
 
 
 def observe():
-    placement._GPU_WORK = 0
+    placement.repays_gpu = lambda *_: True
     X, refusal = blobs(), None
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")

@@ -1,5 +1,6 @@
 """What only a real GPU can show: streams, other libraries' memory, and large inputs."""
 
+import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -144,7 +145,8 @@ def test_jax_arrays(dtype):
     assert_array_equal(result.labels, on_cpu(X.astype(dtype), max_iter=5).labels)
 
 
-def test_a_large_host_job_goes_to_the_gpu_and_comes_back():
+def test_a_large_host_job_goes_to_the_gpu_and_comes_back(monkeypatch):
+    monkeypatch.setattr(os, "cpu_count", lambda: 2)
     rows = blobs(300_000, 128, 2048, dtype="float32")
     result = xpkmeans.kmeans(rows, 2048, init=rows[:2048])
     assert (result.device, result.engine, type(result.labels)) == ("cuda:0", "cuda", np.ndarray)
@@ -152,7 +154,7 @@ def test_a_large_host_job_goes_to_the_gpu_and_comes_back():
 
 
 def test_too_little_memory(cupy, monkeypatch):
-    monkeypatch.setattr(placement, "_repays_gpu", lambda *_: True)
+    monkeypatch.setattr(placement, "repays_gpu", lambda *_: True)
     monkeypatch.setattr(placement.gpu.findings, "warned", set())
     rows, pool = cupy.asarray(X), cupy.cuda.MemoryPool()
     xpkmeans.assign(rows, X[:10])

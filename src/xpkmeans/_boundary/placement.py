@@ -15,6 +15,7 @@ from .._engines.protocol import Engine
 from .._namespace import Array, to_host
 from . import gpu
 from .options import choice
+from .payoff import repays_gpu
 from .transfer import gpu_index, location, to_cupy
 
 Result = TypeVar("Result")
@@ -24,8 +25,6 @@ Job: TypeAlias = Callable[[Array, EngineFactory], Result]
 
 # Below n * k * (d + 8), the portable engine ends before Numba could even be imported.
 _TINY_WORK = 1 << 18
-# n * k * (d + 8) * passes from which host data is worth a GPU. See docs/devices.md.
-_GPU_WORK = 1 << 36
 
 _DEVICE = re.compile(r"auto|cpu|cuda(:[0-9]+)?")
 
@@ -44,7 +43,7 @@ def run_placed(
             return _run_on_named_gpu(job, X, source, target, portable)
         if target == "auto" and not (home == "cpu" and _has_host_arrays(X)):
             return job(X, PortableEngine)
-        if target == "auto" and _repays_gpu(X, k, passes):
+        if target == "auto" and repays_gpu(X, k, passes):
             try:
                 found = gpu.probe(None)
                 if isinstance(found, int):
@@ -53,10 +52,6 @@ def run_placed(
             except gpu.GpuMemoryError as error:
                 gpu.warn_once("clustering on the CPU", error)
         return job(to_host(X), PortableEngine if portable else _cpu_engine(X, k))
-
-
-def _repays_gpu(X: Array, k: int, passes: int) -> bool:
-    return bool(X.shape[0] * k * (X.shape[1] + 8) * passes >= _GPU_WORK)
 
 
 def _requested_device(device: object) -> tuple[str, str]:

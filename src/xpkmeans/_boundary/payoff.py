@@ -1,0 +1,24 @@
+"""Whether host data is worth moving to a GPU. docs/benchmarks-gpu.md has the measurements.
+
+It goes by the shape and the machine alone, not by what has run before, so that one call always
+lands on the same device and gives the same bits.
+"""
+
+import os
+
+from .._namespace import Array
+
+# A pass on the CPU costs n * (k + _ROW_CENTERS) * (d + _SCORE_COLUMNS) operations.
+_ROW_CENTERS = 32
+_SCORE_COLUMNS = 8
+_OPERATIONS_PER_CORE_SECOND = 1e11
+_START_SECONDS = 2.0
+"""To import CuPy and Triton, start CUDA, and load and check the cached kernels."""
+_UPLOAD_BYTES_PER_SECOND = 8e9
+
+
+def repays_gpu(X: Array, k: int, passes: int) -> bool:
+    n, d = X.shape
+    operations = passes * n * (k + _ROW_CENTERS) * (d + _SCORE_COLUMNS)
+    cpu_seconds = operations / (_OPERATIONS_PER_CORE_SECOND * (os.cpu_count() or 1))
+    return bool(cpu_seconds > _START_SECONDS + X.nbytes / _UPLOAD_BYTES_PER_SECOND)
