@@ -12,9 +12,9 @@ from .shakes import breathe, swap_at_random
 from .update import Update, adopt
 
 # The search ends after this many trials in a row without a clear gain.
-_LEAST_PATIENCE = 30
-# Few rows make trials cheap and minima many, so they get as many more trials as pass this many.
-_SPARE_ROWS = 20_000
+_LEAST_PATIENCE = 50
+# Few rows make trials cheap, so they get as many trials as add up to this many rows.
+_TRIAL_ROWS = 30_000
 _MOST_PATIENCE = 150
 # A smaller share of the inertia is kept, but is no reason to search longer.
 _CLEAR_GAIN = 1e-4
@@ -28,7 +28,7 @@ _HARTIGAN_REACH = 0.5
 
 
 def search_deeply(search: Search, rng: np.random.Generator) -> None:
-    patience = min(_LEAST_PATIENCE + _SPARE_ROWS // search.data.X.shape[0], _MOST_PATIENCE)
+    patience = min(max(_TRIAL_ROWS // search.data.X.shape[0], _LEAST_PATIENCE), _MOST_PATIENCE)
     failures = 0
     while failures < patience and not search.is_over:
         shake = swap_at_random if failures >= _BREATHS_FIRST and failures % 2 else breathe

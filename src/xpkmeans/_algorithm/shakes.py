@@ -9,8 +9,8 @@ from .merging import merge_down
 from .sampling import draw, spaced
 from .search import Search
 
-# A breath adds up to this share of k. Far more would amount to a fresh start.
-_DEEPEST_BREATH = 0.25
+# A breath adds up to this share of k. More would amount to a fresh start.
+_DEEPEST_BREATH = 0.5
 # Enough for the added centres to show whether they are of use.
 _INHALING_ITERATIONS = 5
 

@@ -16,6 +16,8 @@ _CLEAR_GAIN = 0.05
 # A trial costs iterations on all rows. It must promise this share of the inertia, or else an
 # average cluster's error for each swap, as finding a missed true cluster does at any k.
 _WORTHWHILE_GAIN = 0.003
+# That share grows with every round, since some data offer small gains without end.
+_GROWING_DEMAND = 2
 # Swaps in one trial: few enough that they seldom disturb each other.
 _SWAPPED_SHARE = 1 / 8
 _MOST_SWAPS = 128
@@ -24,13 +26,14 @@ _SPLITS_PER_SWAP = 3
 
 
 def swap_centers(search: Search) -> None:
-    is_gaining = True
+    is_gaining, demand = True, _WORTHWHILE_GAIN
     while is_gaining and not search.is_over:
-        proposals = _proposals(search.data, search.best)
+        proposals = _proposals(search.data, search.best, demand)
         is_gaining = any(search.attempt(centers, search.rules) for centers in proposals)
+        demand *= _GROWING_DEMAND
 
 
-def _proposals(data: Data, solution: Solution) -> Iterator[Array]:
+def _proposals(data: Data, solution: Solution, demand: float) -> Iterator[Array]:
     """Centres with all the promising swaps made, and then with the best one alone."""
     xp, centers, errors = data.xp, solution.centers, solution.errors
     k = centers.shape[0]
@@ -45,7 +48,7 @@ def _proposals(data: Data, solution: Solution) -> Iterator[Array]:
     is_merged = xp.any(crowded[:, None] == xp.concat((merges.keepers, merges.leavers)), axis=1)
     gains = xp.where(is_merged, 0.0, splits.shares * xp.take(errors, crowded))
     by_gain = xp.argsort(-gains, stable=True)[: costs.shape[0]]
-    sizes = _trial_sizes(data, solution, xp.take(gains, by_gain) - costs)
+    sizes = _trial_sizes(data, solution, xp.take(gains, by_gain) - costs, demand)
     if not sizes:
         return
 
@@ -59,11 +62,11 @@ def _proposals(data: Data, solution: Solution) -> Iterator[Array]:
         yield look_up(data, data.arange(k), xp.where(ranks < size, moved, -1), places, centers)
 
 
-def _trial_sizes(data: Data, solution: Solution, promises: Array) -> list[int]:
+def _trial_sizes(data: Data, solution: Solution, promises: Array, demand: float) -> list[int]:
     """Numbers of swaps that are worth a trial, given each swap's net gain in descending order."""
     xp, average = data.xp, solution.inertia / solution.centers.shape[0]
     sizes, totals = xp.cumulative_sum(xp.ones_like(promises)), xp.cumulative_sum(promises)
-    is_worthwhile = (totals > _WORTHWHILE_GAIN * solution.inertia) | (totals > sizes * average)
+    is_worthwhile = (totals > demand * solution.inertia) | (totals > sizes * average)
     sizes = xp.where(is_worthwhile & (promises > _CLEAR_GAIN * average), sizes, 0.0)
     largest, single = to_host(xp.stack((xp.max(sizes), sizes[0]))).tolist()
     return sorted({int(largest), int(single)} - {0}, reverse=True)
