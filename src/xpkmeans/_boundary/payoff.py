@@ -1,4 +1,4 @@
-"""Whether host data is worth moving to a GPU. docs/benchmarks-gpu.md has the measurements.
+"""Whether host data is worth moving to a GPU. benchmarks/gpu_placement.py times both ways.
 
 It goes by the shape and the machine alone, not by what has run before, so that one call always
 lands on the same device and gives the same bits.
