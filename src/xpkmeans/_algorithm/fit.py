@@ -51,6 +51,7 @@ def _search(engine: Engine, init: str | Array, plan: Plan, start: int, monitor: 
     rng = np.random.default_rng((plan.seed, start))
     if name is not None:
         monitor.begin("seeding", start)
+        engine.forget()  # frees the last start's bounds
         init = SEEDINGS[name](engine, plan.k, rng)
     monitor.begin("lloyd", start)
     search = Search(engine, init, plan.rules, monitor)

@@ -45,7 +45,6 @@ SEEDINGS = RANDOM_SEEDINGS | {"nearest-mean": nearest_mean, "farthest-mean": far
 def _distances_to_mean(engine: Engine) -> Array:
     data, xp = engine.data, engine.data.xp
     together = xp.zeros(data.X.shape[0], dtype=xp.int32, device=data.device)
-    engine.forget()
     tally = adopt(engine, together, data.rows(together[:1])).tally
     return engine.costs(tally.anchors + tally.offsets / tally.weights, together)
 
