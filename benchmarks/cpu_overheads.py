@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -12,6 +13,7 @@ from sklearn.cluster import KMeans
 
 import xpkmeans
 
+TINY_STARTS = 20
 IMPORT = """
 import sys, time
 start = time.perf_counter()
@@ -70,13 +72,25 @@ def start_up() -> list[list[str]]:
     ]
 
 
-def tiny_fit(n: int, d: int, k: int) -> list[str]:
+def tiny_fits(n: int, d: int, k: int) -> list[list[str]]:
+    """The mean over several starts, since the number of iterations depends on the start."""
     rng = np.random.default_rng(0)
     X = rng.normal(size=(n, d)) + 3 * rng.normal(size=(k, d))[rng.integers(k, size=n)]
-    ours, _ = best_time(partial(xpkmeans.kmeans, X, k, random_state=0), 0.5)
-    theirs, _ = best_time(partial(KMeans(k, random_state=0).fit, X), 0.5)
-    limit = f"scikit-learn's {theirs * 1e3:.2f} ms"
-    return [f"the default call on {n} x {d}, k={k}", f"{ours * 1e3:.2f} ms", limit]
+    given = [{"init": rng.permutation(X)[:k], "max_iter": 25, "tol": 0} for _ in range(TINY_STARTS)]
+    seeded = [{"random_state": seed} for seed in range(TINY_STARTS)]
+
+    def mean_ms(fit: Callable[..., object], starts: list[dict]) -> str:
+        seconds, _ = best_time(lambda: [fit(**options) for options in starts], 1)
+        return f"{seconds / len(starts) * 1e3:.2f} ms"
+
+    return [
+        [
+            f"{title} on {n} x {d}, k={k}",
+            mean_ms(partial(xpkmeans.kmeans, X, k), starts),
+            "scikit-learn's " + mean_ms(lambda **options: KMeans(k, **options).fit(X), starts),
+        ]
+        for title, starts in (("up to 25 iterations", given), ("the default call", seeded))
+    ]
 
 
 def memory(n: int, d: int, k: int, dtype: str) -> list[str]:
@@ -87,7 +101,7 @@ def memory(n: int, d: int, k: int, dtype: str) -> list[str]:
 
 
 def main() -> None:
-    rows = [*start_up(), tiny_fit(150, 4, 3), tiny_fit(600, 2, 8)]
+    rows = [*start_up(), *tiny_fits(150, 4, 3), *tiny_fits(600, 2, 8)]
     rows += [memory(*case) for case in MEMORY_CASES]
     publish("overheads", table(["", "measured", "limit"], rows), setting("numba", "scikit-learn"))
 
