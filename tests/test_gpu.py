@@ -1,7 +1,6 @@
 """What only a real GPU can show: streams, other libraries' memory, and large inputs."""
 
 import os
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import fresh
@@ -121,7 +120,7 @@ def test_the_engine_reads_a_tensors_own_memory(torch, monkeypatch):
 def fit_a_tensor_without_cupy():
     import torch
 
-    sys.modules["cupy"] = None
+    placement.gpu.findings.count = placement.gpu.Unavailable("no CuPy", "install it", False)
     result = xpkmeans.kmeans(torch.tensor(X, device="cuda"), 10, init=X[:10])
     return result.labels.is_cuda, result
 

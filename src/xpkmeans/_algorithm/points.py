@@ -29,7 +29,7 @@ class Points:
         count, d = points.shape
         self._shrink = 1 - (d + 4) * 2 * float(xp.finfo(data.wide).eps)
         sample = points[:: -(-count // _ORIGIN_SAMPLE), :]
-        self._origin = xp.astype(median(data, sample), data.wide)
+        self._origin = median(data, xp.astype(sample, data.wide))  # CuPy cannot sort bfloat16
         # |a - b|^2 = (a, |a|^2, 1) . (-2 b, 1, |b|^2)
         self._rows = self._lift(points)
         columns = self._rows.T

@@ -12,9 +12,9 @@ from .._namespace import Array
 _ROW_CENTERS = 32
 _SCORE_COLUMNS = 8
 _OPERATIONS_PER_CORE_SECOND = 1e11
-_START_SECONDS = 2.0
-"""To import CuPy and Triton, start CUDA, and load and check the cached kernels."""
-_UPLOAD_BYTES_PER_SECOND = 8e9
+_START_SECONDS = 1.0
+"""To import CuPy and Triton, start CUDA, and load and check the cached kernels, beyond Numba's start."""
+_UPLOAD_BYTES_PER_SECOND = 6e9
 
 
 def repays_gpu(X: Array, k: int, passes: int) -> bool:
