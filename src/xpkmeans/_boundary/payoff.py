@@ -13,7 +13,7 @@ _ROW_CENTERS = 32
 _SCORE_COLUMNS = 8
 _OPERATIONS_PER_CORE_SECOND = 1e11
 _START_SECONDS = 1.0
-"""To import CuPy and Triton, start CUDA, and load and check the cached kernels, beyond Numba's start."""
+"""What starting CuPy, CUDA and the cached kernels takes beyond starting Numba."""
 _UPLOAD_BYTES_PER_SECOND = 6e9
 
 
