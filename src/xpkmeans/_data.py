@@ -20,6 +20,12 @@ class Data:
     """The dtype of centres."""
     wide: DType
     """The dtype of exact arithmetic: float64 wherever the device has it."""
+    is_spherical: bool = False
+    """Whether the rows have unit length, and so must the centres."""
+    spare_bytes: int | None = None
+    """The most that an engine may take for what only speeds it up. None leaves it the choice."""
+    n_problems: int = 1
+    """Independent problems, stacked: each has an equal run of the rows, and one of the centres."""
 
     def put(self, values: object, dtype: DType = None) -> Array:
         """Host values as an array on the data's device."""

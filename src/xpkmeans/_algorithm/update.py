@@ -10,12 +10,14 @@ from .._namespace import Array, to_host
 _CANCELLATION = 2.0**8
 # Every retake gains some 40 bits, so this many cross the whole range of float64.
 _MAX_RETAKES = 60
+# A mean of unit rows that is shorter than this many rounding errors points nowhere.
+_NO_LENGTH = 64
 
 
 class Review(NamedTuple):
     errors: Array
     report: Array
-    """The few numbers that the host reads."""
+    """The few numbers that the host reads: five, each for every problem in turn."""
 
 
 class Update(NamedTuple):
@@ -31,9 +33,21 @@ class Update(NamedTuple):
     n_moved: int
 
 
-def means(data: Data, tally: Tally) -> Array:
-    weights = data.xp.where(tally.members > 0, tally.weights, 1.0)[:, None]
-    return data.xp.astype(tally.anchors + tally.offsets / weights, data.dtype, copy=False)
+def means(data: Data, tally: Tally, before: Array) -> Array:
+    """The best centres for the tally's partition, to follow the centres `before`."""
+    xp = data.xp
+    centers = (
+        tally.anchors + tally.offsets / xp.where(tally.members > 0, tally.weights, 1.0)[:, None]
+    )
+    if data.is_spherical:
+        lengths = xp.sqrt(xp.sum(centers * centers, axis=1, keepdims=True))
+        # Where the rows cancel, all directions are as good, so the centre stays.
+        has_direction = (lengths > _NO_LENGTH * xp.finfo(data.wide).eps) & (
+            tally.members[:, None] > 0
+        )
+        before = xp.astype(before, data.wide, copy=False)
+        centers = xp.where(has_direction, centers / xp.where(has_direction, lengths, 1.0), before)
+    return xp.astype(centers, data.dtype, copy=False)
 
 
 def review(data: Data, tally: Tally, centers: Array) -> Review:
@@ -47,8 +61,8 @@ def review(data: Data, tally: Tally, centers: Array) -> Review:
     magnitude = errors + tally.weights * xp.sum(centers * centers, axis=1)
     flags = xp.concat((tally.scatter > _CANCELLATION * magnitude, tally.members == 0))
     columns = xp.concat((errors, tally.scatter, xp.astype(flags, data.wide)))
-    totals = xp.sum(xp.reshape(columns, (4, -1)), axis=1)
-    return Review(errors, xp.concat((totals, tally.moved[None])))
+    totals = xp.sum(xp.reshape(columns, (4 * data.n_problems, -1)), axis=1)
+    return Review(errors, xp.concat((totals, xp.reshape(tally.moved, (-1,)))))
 
 
 def settle(engine: Engine, tally: Tally, centers: Array, verdict: Review) -> Update:
@@ -69,5 +83,5 @@ def adopt(engine: Engine, labels: Array, anchors: Array) -> Update:
 
 def _take(engine: Engine, labels: Array, anchors: Array) -> tuple[Tally, Array, Review]:
     tally = engine.adopt(labels, anchors)
-    centers = means(engine.data, tally)
+    centers = means(engine.data, tally, anchors)
     return tally, centers, review(engine.data, tally, centers)

@@ -67,6 +67,14 @@ class Engine(ABC):
     def costs(self, centers: Array, labels: Array) -> Array:
         """Each row's squared distance to `centers[label]`, by direct differences, unweighted."""
 
+    def assign(self, centers: Array) -> tuple[Array, Array]:
+        """`nearest` and its `costs`, which an engine may find in one pass.
+
+        The rows may be unchecked: one that is not finite gets a cost that is not.
+        """
+        labels = self.nearest(centers)
+        return labels, self.costs(centers, labels)
+
     @abstractmethod
     def step(self, centers: Array) -> Tally:
         """Label each row with its nearest centre, and tally."""
@@ -83,7 +91,7 @@ class Engine(ABC):
     def iterating(
         self,
         centers: Array,
-        update: Callable[[Tally], Array],
+        update: Callable[[Tally, Array], Array],
         review: Callable[[Tally, Array], Review],
     ) -> Iterator[Iterate[Review]]:
         """`step`, `update` and `review` as one function, for a run that starts near `centers`.
@@ -95,7 +103,7 @@ class Engine(ABC):
 
         def iterate(centers: Array, is_last: bool) -> tuple[Tally, Array, Review]:
             tally = self.step(centers)
-            centers = update(tally)
+            centers = update(tally, centers)
             return tally, centers, review(tally, centers)
 
         yield iterate

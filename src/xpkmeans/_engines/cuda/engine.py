@@ -73,7 +73,7 @@ class CudaEngine(Engine):
     def iterating(
         self,
         centers: Array,
-        update: Callable[[Tally], Array],
+        update: Callable[[Tally, Array], Array],
         review: Callable[[Tally, Array], Review],
     ) -> Iterator[Iterate[Review]]:
         pipeline = Pipeline(*self._begin(_exact(centers)), update, review)

@@ -23,7 +23,7 @@ class Pipeline(Generic[Review]):
         self,
         labeller: Labeller,
         ledger: Ledger,
-        update: Callable[[Tally], Array],
+        update: Callable[[Tally, Array], Array],
         review: Callable[[Tally, Array], Review],
     ) -> None:
         self._tally = tally = ledger.tally
@@ -35,7 +35,7 @@ class Pipeline(Generic[Review]):
         self._means = means
 
         def post_and_update() -> None:
-            means[:] = [update(ledger.post(labeller.labels))]
+            means[:] = [update(ledger.post(labeller.labels), inlet)]
             inlet[...] = means[0]
 
         self._label = driver.Graph(lambda: labeller.update(inlet))
