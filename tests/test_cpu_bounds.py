@@ -1,12 +1,14 @@
 """The CPU engine's filters, bounds and running sums, on every path that its plans can take."""
 
+import tracemalloc
+
 import numpy as np
 import oracle
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from xpkmeans._data import Data
-from xpkmeans._engines.cpu import CpuEngine, frames, labelling, moments, tuning
+from xpkmeans._engines.cpu import CpuEngine, frames, labelling, moments, pool
 from xpkmeans._engines.cpu.plan import Plan
 from xpkmeans._engines.cpu.tuning import PANEL
 
@@ -31,8 +33,8 @@ DATA = {
 }
 
 
-def engine_on(X, weights=None):
-    return CpuEngine(Data(X, weights, np, "cpu", X.dtype, np.float64))
+def engine_on(X, weights=None, **options):
+    return CpuEngine(Data(X, weights, np, "cpu", X.dtype, np.float64, **options))
 
 
 @pytest.fixture(params=PLANS)
@@ -99,12 +101,35 @@ def test_bounds_do_spare_rows_a_search(rng):
     assert_array_equal(engine.labels, wrong)
 
 
-def test_a_tight_budget_coarsens_bounds_and_keeps_no_points(monkeypatch):
-    monkeypatch.setattr(tuning, "SPARE_BYTES", 0)
-    X = np.empty((1000, 64), np.uint8)
-    chosen = labelling.plan(X, 32, 10_000, 1, True)
-    assert not chosen.keeps_points
-    assert 0 < 4 * -(-10_000 // chosen.group_size) <= 64 + tuning.SPARE_ROW_BYTES
+@pytest.mark.parametrize("spare_per_row", [0, 10, 30, 200])
+@pytest.mark.parametrize(("d", "k"), [(3, 20), (40, 400)])
+def test_spare_bytes_limit_the_memory_and_change_no_label(d, k, spare_per_row, rng):
+    X = rng.normal(size=(100_000, d))
+    free, limited = engine_on(X), engine_on(X, spare_bytes=spare_per_row * len(X))
+    for centers in (X[:k], X[:k] * 0.9):
+        free.step(centers)
+    engine_on(X[:5000], spare_bytes=0).step(centers)  # compile
+    tracemalloc.start()
+    for centers in (X[:k], X[:k] * 0.9):
+        limited.step(centers)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < (18 + spare_per_row) * len(X) + 56 * k * d + 300_000 * pool.thread_limit()
+    assert_array_equal(limited.labels, free.labels)
+
+
+@pytest.mark.usefixtures("plan", "coordinates")
+def test_assign_is_exact_beside_rows_that_are_far_or_not_finite(rng):
+    X = rng.normal(size=(N, 21))
+    centers, spoilt = X[-K:].copy(), np.arange(0, 64, 8)
+    X[1::100] *= 50
+    X[spoilt, 3] = [np.nan, np.inf, -np.inf, 1e300] * 2
+    labels, costs = engine_on(X).assign(centers)
+    assert_array_equal(np.flatnonzero(~np.isfinite(costs)), spoilt)
+    assert set(labels[spoilt]) <= set(range(K))
+    X, labels, costs = (np.delete(each, spoilt, axis=0) for each in (X, labels, costs))
+    assert_array_equal(labels, oracle.nearest(X, centers))
+    assert_allclose(costs, ((X - centers[labels]) ** 2).sum(axis=1), rtol=1e-14)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

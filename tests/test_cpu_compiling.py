@@ -45,14 +45,14 @@ ASSEMBLY = """
         sample = np.ones((9, 64))
         def suited_to(self, centers):
             floats = filter.Frame(1.0, np.zeros(64), np.zeros(64, "f4"), *np.ones(2, "f4"))
-            return floats._replace(blur=np.float32(len(centers) > 9))
+            return [floats._replace(blur=np.float32(len(centers) > 9))]
     def compile_only(n_tasks, work, jobs):
         arguments = *jobs[0].args, labelling.Tasks(np.zeros(1, np.int64), 0, 0)
         jobs[0].func.compile(tuple(map(numba.typeof, arguments)))
     labelling.share = compile_only
     for k in (9, 300):
         X, labels = np.ones((k, 64)), labelling.new_labels(k)
-        labelling.Labeller(X, Frames(), X, True).label(X, labels, labels)
+        labelling.Labeller(X, Frames(), True, 1 << 30).label(X, labels, labels)
     print(*labelling._label_blocks.inspect_asm().values())
 """
 IS_X86 = platform.machine().lower() in ("x86_64", "amd64")

@@ -3,6 +3,8 @@
 import os
 import signal
 import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import Context
 from functools import partial
 
 import fresh
@@ -36,6 +38,14 @@ def test_affinity_and_omp_num_threads_limit_the_threads(setting, expected, monke
     monkeypatch.setattr(os, "sched_getaffinity", lambda process: set(range(8)), raising=False)
     monkeypatch.setenv("OMP_NUM_THREADS", setting)
     assert describe()["threads"] == str(expected)
+
+
+def test_one_thread_confines_only_its_own_thread_and_only_for_a_while(monkeypatch):
+    monkeypatch.setattr(pool, "thread_limit", lambda: 4)
+    threads = partial(pool.threads_for, 1 << 40)
+    with pool.one_thread(), ThreadPoolExecutor(1) as other:
+        assert (threads(), other.submit(Context().run, threads).result()) == (1, 4)
+    assert threads() == 4
 
 
 def threads_after_a_fit(cores):

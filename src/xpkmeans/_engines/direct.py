@@ -1,4 +1,6 @@
-"""The portable engine for tiny jobs: every difference at once, in the fewest array operations."""
+"""The portable engine for tiny jobs in NumPy: every difference at once, in the fewest calls."""
+
+import numpy as np
 
 from .._data import Data
 from .._namespace import Array
@@ -13,56 +15,54 @@ class DirectEngine(Engine):
 
     def __init__(self, data: Data) -> None:
         super().__init__(data)
-        xp, (n, d) = data.xp, data.X.shape
         # With rows along the last axis, the inner loops are long however few the columns are.
-        columns = xp.reshape(xp.astype(data.X, data.wide).T, (-1,))
-        self._columns = xp.reshape(columns, (d, 1, n))
-        self._is_member = xp.ones(n, dtype=data.wide, device=data.device)
-        if data.weights is not None:
-            self._is_member = xp.sign(data.weights)
+        self._columns = data.X.T.astype(np.float64, order="C")
         self.forget()
 
     def peak(self) -> Array:
-        return self.data.xp.max(abs(self._columns))
+        return np.abs(self._columns).max()
 
     def nearest(self, centers: Array) -> Array:
-        return self._lowest(self._measure(centers)[1])
+        return self._measure(centers)[1].argmin(axis=0).astype(np.int32)
 
     def costs(self, centers: Array, labels: Array) -> Array:
-        xp = self.data.xp
-        gaps = self._columns[:, 0, :] - xp.take(centers.T, labels, axis=1)
-        return xp.sum(gaps * gaps, axis=0)
+        gaps = self._columns - centers.T.take(labels, axis=1)
+        return np.add.reduce(gaps * gaps)
+
+    def assign(self, centers: Array) -> tuple[Array, Array]:
+        with np.errstate(all="ignore"):
+            table = self._measure(centers)[1]
+        return table.argmin(axis=0).astype(np.int32), np.minimum.reduce(table)
 
     def step(self, centers: Array) -> Tally:
         gaps, table = self._measure(centers)
-        return self._tally(self._lowest(table), centers, gaps, table)
+        return self._tally(table.argmin(axis=0).astype(np.int32), centers, gaps, table)
 
     def adopt(self, labels: Array, anchors: Array) -> Tally:
         return self._tally(labels, anchors, *self._measure(anchors))
 
     def forget(self) -> None:
-        self.labels = self.data.put(-1, self.data.xp.int32)
+        self.labels = -1
         self._identity: Array = None
 
     def _measure(self, centers: Array) -> tuple[Array, Array]:
         """The (d, k, n) differences and the (k, n) squared distances."""
-        gaps = self._columns - centers.T[:, :, None]
-        return gaps, self.data.xp.sum(gaps * gaps, axis=0)
-
-    def _lowest(self, table: Array) -> Array:
-        xp = self.data.xp
-        return xp.astype(xp.argmin(table, axis=0), xp.int32)
+        gaps = self._columns[:, None, :] - centers.T[:, :, None]
+        return gaps, np.add.reduce(gaps * gaps)
 
     def _tally(self, labels: Array, anchors: Array, gaps: Array, table: Array) -> Tally:
-        data, xp = self.data, self.data.xp
+        data = self.data
         if self._identity is None:
-            self._identity = xp.eye(anchors.shape[0], dtype=data.wide, device=data.device)
-        shares = xp.take(self._identity, labels, axis=1)
+            self._identity = np.eye(len(anchors))
+            self._is_member = (
+                np.ones(len(labels)) if data.weights is None else np.sign(data.weights)
+            )
+        shares = self._identity.take(labels, axis=1)
         weights = members = shares @ self._is_member
         if data.weights is not None:
             shares = shares * data.weights
             weights = shares @ self._is_member
-        moved = data.put(xp.count_nonzero(labels != self.labels), data.wide)
+        moved = np.array(float(np.count_nonzero(labels != self.labels)))
         self.labels = labels
-        offsets, scatter = xp.vecdot(gaps, shares).T, xp.vecdot(table, shares)
-        return Tally(xp.astype(anchors, data.wide), offsets, scatter, weights, members, moved)
+        offsets, scatter = np.vecdot(gaps, shares).T, np.vecdot(table, shares)
+        return Tally(anchors.astype(np.float64), offsets, scatter, weights, members, moved)

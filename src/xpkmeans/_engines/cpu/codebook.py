@@ -7,7 +7,7 @@ import numpy as np
 from ..._namespace import Array
 from .bounds import Drift
 from .exact import exact_cost
-from .filter import HUGE, ZERO, Frame, bracket, floor, pack, word_layout
+from .filter import ZERO, Frame, bracket, floor, pack, word_layout
 from .jit import inline, kernel
 from .pool import Tasks, claim
 from .simd.arithmetic import Vector, maximum
@@ -61,8 +61,7 @@ def write_panels(centers: Array, frame: Frame, book: Codebook, drift: Drift, tas
             drift.of_center[label] = bracket(moved, frame)[1]
             farthest = maximum(drift.of_center[label], farthest)
             norm = pack(centers, label, frame, book.points, slot)
-            # A centre beyond the frame's range is a candidate for every row.
-            book.half_floors[slot] = floor(norm, frame) / 2 if norm <= frame.max_norm else -HUGE
+            book.half_floors[slot] = floor(norm, frame) / 2
             for column in range(d):
                 book.centers[label, column] = centers[label, column]
             for column in range(book.panels.shape[1]):

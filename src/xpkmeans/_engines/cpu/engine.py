@@ -13,7 +13,7 @@ from .jit import cache_folder
 from .labelling import Labeller, new_labels
 from .moments import Moments
 from .peak import write_peaks
-from .plan import reading_work
+from .plan import reading_work, spare_bytes
 from .pool import share, thread_limit, threads_for
 from .simd.rows import readable
 from .simd.target import VECTOR_BITS
@@ -47,6 +47,15 @@ class CpuEngine(Engine):
         centers, labels = _as_input(centers), new_labels(len(self._X))
         self._new_labeller(centers, keeps_bounds=False).label(centers, labels, labels)
         return labels[: len(self._X)]
+
+    def assign(self, centers: Array) -> tuple[Array, Array]:
+        centers, labels, costs = (
+            _as_input(centers),
+            new_labels(len(self._X)),
+            np.empty(len(self._X)),
+        )
+        self._new_labeller(centers, keeps_bounds=False).label(centers, labels, labels, costs)
+        return labels[: len(self._X)], costs
 
     def costs(self, centers: Array, labels: Array) -> Array:
         n, d = self._X.shape
@@ -96,11 +105,13 @@ class CpuEngine(Engine):
 
     def _sum_afresh(self, anchors: Array) -> Moments:
         is_double = self.data.dtype == np.float64
-        return Moments(self._X, self._weights, self._labels, anchors, is_double)
+        return Moments(
+            self._X, self._weights, self._labels, anchors, is_double, spare_bytes(self.data)
+        )
 
     def _new_labeller(self, centers: Array, keeps_bounds: bool) -> Labeller:
-        self._frames = self._frames or Frames(self.data, self._X, float(self.peak()))
-        return Labeller(self._X, self._frames, centers, keeps_bounds)
+        self._frames = self._frames or Frames(self.data, centers)
+        return Labeller(self._X, self._frames, keeps_bounds, spare_bytes(self.data))
 
 
 def _as_input(array: Array, dtype: type = np.float64) -> Array:

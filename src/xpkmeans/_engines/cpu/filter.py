@@ -16,8 +16,7 @@ import numpy as np
 from ..._data import Data
 from ..._namespace import Array
 from ..origin import median
-from .jit import inline, kernel
-from .pool import Tasks, claim
+from .jit import inline
 from .simd.arithmetic import (
     Vector,
     fill,
@@ -68,12 +67,12 @@ class Frame(NamedTuple):
     """The products of a point whose squared norm is greater mean nothing."""
 
 
-def float_frame(data: Data, sample: Array, peak: float) -> Frame:
+def float_frame(data: Data, sample: Array, centers: Array) -> Frame:
     """float32 coordinates in which a typical row lies about 1 from the origin."""
     d = data.X.shape[1]
     origin = median(data, sample)
     spreads = np.abs(sample - origin).max(axis=1)
-    spread = median(data, spreads[spreads > 0]) if spreads.any() else peak
+    spread = median(data, spreads[spreads > 0]) if spreads.any() else np.abs(centers - origin).max()
     # The scale and the shift must fit the dtype that rows are read as. The scale also stays low
     # enough for `underflow` to cover differences whose squares vanish in float64.
     dtype, limit = (np.float64, 500) if data.X.dtype == np.float64 else (np.float32, 100)
@@ -138,21 +137,10 @@ def pack(X: Array, row: int, frame: Frame, points: Array, place: int) -> Vector:
     return total(squares)
 
 
-@kernel
-def write_norms(
-    X: Array, frame: Frame, norms: Array, point: Array, rows: int, tasks: Tasks
-) -> None:
-    """The greatest squared norm in each run of `rows` rows."""
-    for task in claim(tasks):
-        greatest = ZERO
-        for row in range(task * rows, min((task + 1) * rows, len(X))):
-            greatest = maximum(pack(X, row, frame, point, 0), greatest)
-        norms[task] = greatest
-
-
 @inline
 def floor(norm: Vector, frame: Frame) -> Vector:
-    return norm - (norm * frame.error + frame.underflow)
+    """A point beyond the frame's range scores so low that only exact costs can rule it out."""
+    return where(norm <= frame.max_norm, norm - (norm * frame.error + frame.underflow), -HUGE)
 
 
 @inline

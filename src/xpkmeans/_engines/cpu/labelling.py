@@ -10,7 +10,8 @@ from ..._namespace import Array
 from .block import Block, new_bounds, new_points
 from .bounds import Drift, loosen
 from .codebook import Codebook, blank_codebook, write_panels
-from .filter import Frame, pack, word_layout
+from .exact import exact_cost
+from .filter import HUGE, Frame, pack, word_layout
 from .frames import Frames
 from .grouping import group_alike
 from .jit import ROUTINE_OPTIONS, kernel
@@ -21,8 +22,10 @@ from .search_panels import PanelScratch, new_panel_scratch, search_panels
 from .shortlist import Shortlist, new_shortlist
 from .simd.memory import SWEEP, aligned_zeros
 from .simd.rows import prefetch_row
-from .tuning import PANEL, PREFETCH_ROWS
+from .tuning import CENTERS_PER_CHECK, PANEL, PREFETCH_ROWS, SPARE_CHECKS
 from .verdict import decide
+
+_NO_COSTS = np.empty(0)
 
 
 class _Workspace(NamedTuple):
@@ -35,24 +38,53 @@ class _Workspace(NamedTuple):
     lowest: Array
     found: Shortlist
     scratch: AllScratch | PanelScratch
+    credit: Array
+    """(1,): the exact costs that this pass may yet take. Below 0, the frame is too coarse."""
 
 
 class Labeller:
     """Finds nearest centres for one k. With `keeps_bounds`, each pass shortens the next."""
 
-    def __init__(self, X: Array, frames: Frames, centers: Array, keeps_bounds: bool) -> None:
-        (n, d), k = X.shape, len(centers)
-        frame = frames.suited_to(centers)
-        self._X, self._frame, self._keeps_bounds = X, frame, keeps_bounds
+    def __init__(self, X: Array, frames: Frames, keeps_bounds: bool, spare: int) -> None:
+        self._X, self._frames, self._keeps_bounds, self._spare = X, frames, keeps_bounds, spare
+        self._untried: list[Frame] = []
+        self._workspaces: list[_Workspace] = []
         self._has_bounds = False
+
+    def label(
+        self, centers: Array, labels: Array, previous: Array, costs: Array = _NO_COSTS
+    ) -> None:
+        """Update `labels`, and leave in `previous` what they were. Both come from `new_labels`."""
+        if self._has_bounds:
+            self._move_to(centers)
+            # A centre that has left the frame's range would be a candidate for every row.
+            has_left = self._untried and self._book.half_floors.min() < -HUGE / 4
+            if not has_left:
+                if not self._pass(labels, previous, costs) and self._untried:
+                    self._has_bounds = False
+                return
+            self._untried = []
+        if previous is not labels:
+            previous[:] = labels
+        self._untried = self._untried or self._frames.suited_to(centers)
+        while True:
+            self._set_up(self._untried.pop(0), centers)
+            self._move_to(centers)
+            if self._pass(labels, previous, costs) or not self._untried:
+                break
+        self._has_bounds = self._keeps_bounds
+
+    def _set_up(self, frame: Frame, centers: Array) -> None:
+        (n, d), k, keeps_bounds = self._X.shape, len(centers), self._keeps_bounds
+        self._frame, self._has_bounds, self._workspaces = frame, False, []
         self._work = search_work(n, d, k)
         threads = threads_for(self._work)
-        chosen = plan(X, word_layout(frame, d)[0], k, threads, keeps_bounds)
+        chosen = plan(n, word_layout(frame, d)[0], k, threads, keeps_bounds, self._spare)
         rows, n_groups = chosen.block_rows, -(-k // chosen.group_size)
         self._block_rows, self._n_blocks = rows, -(-n // rows)
         order = np.arange(k)
         if keeps_bounds and n_groups > 1:
-            order = group_alike(centers, frames.sample, frame, chosen.group_size)
+            order = group_alike(centers, self._frames.sample, frame, chosen.group_size)
         self._book = blank_codebook(order, d, frame, chosen.group_size)
         by_group = n_groups, chosen.group_size // PANEL
         self._drift = Drift(np.zeros(k, np.float32), np.zeros(by_group, np.float32))
@@ -66,21 +98,22 @@ class Labeller:
                 aligned_zeros((rows,)),
                 new_shortlist(rows),
                 new_panel_scratch(rows) if chosen.by_panel else new_all_scratch(self._book),
+                np.zeros(1),
             )
             for _ in range(threads)
         ]
         self._keeps_points = chosen.keeps_points
 
-    def label(self, centers: Array, labels: Array, previous: Array) -> None:
-        """Update `labels`, and leave in `previous` what they were. Both come from `new_labels`."""
-        self._move_to(centers)
-        if not self._has_bounds and previous is not labels:
-            previous[:] = labels
+    def _pass(self, labels: Array, previous: Array, costs: Array) -> bool:
+        """False if the frame proves too coarse. A pass without bounds then stops part way."""
+        allowance = SPARE_CHECKS + len(self._book.centers) / CENTERS_PER_CHECK
         known = self._has_bounds, self._has_bounds and self._keeps_points
-        shared = self._X, self._frame, self._book, self._drift, *known, labels, previous
-        jobs = [partial(_label_blocks, *shared, workspace) for workspace in self._workspaces]
-        share(self._n_blocks, self._work, jobs)
-        self._has_bounds = self._keeps_bounds
+        shared = self._X, self._frame, self._book, self._drift, *known, labels, previous, costs
+        job = partial(_label_blocks, *shared, allowance if self._untried else np.inf)
+        for workspace in self._workspaces:
+            workspace.credit[0] = allowance * self._block_rows
+        share(self._n_blocks, self._work, [partial(job, each) for each in self._workspaces])
+        return all(workspace.credit[0] >= 0 for workspace in self._workspaces)
 
     def drop_bounds(self, rows: Array) -> None:
         """Forget what is known of rows that were given other labels."""
@@ -109,11 +142,15 @@ def _label_blocks(
     has_points: bool,
     labels: Array,
     previous: Array,
+    costs: Array,
+    allowance: float,
     space: _Workspace,
     tasks: Tasks,
 ) -> None:
     found, size = space.found, len(space.lowest)
     for task in claim(tasks):
+        if space.credit[0] < 0 and not has_bounds:
+            continue
         first = task * size
         count = min(size, len(X) - first)
         bounds, points = task % len(space.upper), task % len(space.points)
@@ -138,7 +175,9 @@ def _label_blocks(
             row = found.rows[place]
             block.norms[row] = pack(block.X, row, frame, block.points, row)
         count = _search(block, frame, book, found, count, space.scratch)
-        decide(block, frame, book, found, count)
+        space.credit[0] += allowance * block.n_rows - decide(block, frame, book, found, count)
+        for row in range(first, first + block.n_rows if len(costs) else 0):
+            costs[row] = exact_cost(X, row, book.centers, labels[row])
 
 
 def _search(*arguments: object) -> int:

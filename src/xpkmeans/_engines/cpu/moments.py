@@ -23,12 +23,12 @@ from .tuning import BLOCK_ROWS, PREFETCH_ROWS, ROUND_VALUES, TYPICAL_MOVES
 
 class Moments:
     def __init__(
-        self, X: Array, weights: Array, labels: Array, anchors: Array, is_double: bool
+        self, X: Array, weights: Array, labels: Array, anchors: Array, is_double: bool, spare: int
     ) -> None:
         """`weights` is empty if all rows weigh the same. `labels` is followed as it changes."""
         (n, d), k = X.shape, len(anchors)
         self._X, self._weights, self._labels = X, weights, labels
-        self._sums = new_sums(anchors, shards_for(n, d, k), is_double)
+        self._sums = new_sums(anchors, shards_for(n, d, k, spare), is_double)
         self._summary = np.empty((k, self._sums.pairs.shape[-1]))
         self._everyone, self._is_worn = np.ones(k, bool), np.zeros(k, bool)
         self._work = reading_work(n, d)

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from ..._namespace import Array
+from ..._data import Data
 from . import tuning
-from .simd.memory import SWEEP, round_up
+from .simd.memory import LANES, SWEEP, round_up
 from .tuning import PANEL
 
 
@@ -26,33 +26,47 @@ def search_work(n: int, d: int, k: int) -> int:
     return reading_work(n, d) + n * k * (d + tuning.SCORE_WORK)
 
 
-def shards_for(n: int, d: int, k: int) -> int:
-    return max(1, min(tuning.MAX_SHARDS, tuning.SHARD_SUMS // (k * d), n // tuning.SHARD_ROWS))
+def spare_bytes(data: Data) -> int:
+    """The memory for what only speeds the engine up."""
+    plenty = data.X.nbytes + tuning.SPARE_BYTES + tuning.SPARE_ROW_BYTES * len(data.X)
+    return int(plenty if data.spare_bytes is None else min(plenty, data.spare_bytes))
 
 
-def plan(X: Array, words: int, k: int, threads: int, keeps_bounds: bool) -> Plan:
+def shards_for(n: int, d: int, k: int, spare: int) -> int:
+    affordable = 1 + spare // tuning.SCRATCH_PARTS // (16 * k * (d + 9))
+    repaid = min(tuning.SHARD_SUMS // (k * d), n // tuning.SHARD_ROWS)
+    return max(1, min(tuning.MAX_SHARDS, repaid, affordable))
+
+
+def plan(n: int, words: int, k: int, threads: int, keeps_bounds: bool, spare: int) -> Plan:
     """`words` is the length of a point."""
-    n, n_panels = len(X), -(-k // PANEL)
+    n_panels = -(-k // PANEL)
     if keeps_bounds:
         by_panel = n_panels > 2 and k * (words + tuning.SCORE_WORK) >= tuning.PANEL_WORK
     else:
         by_panel = k * words >= tuning.CACHED_WORDS
 
-    # Bytes a row that may outlive a pass. Points come first, if they leave a fair share.
-    budget = (X.nbytes + tuning.SPARE_BYTES) // n + tuning.SPARE_ROW_BYTES
-    keeps_points = keeps_bounds and 4 * words <= budget * 2 // 3
-    affordable = (budget - 4 * words * keeps_points) // 4 if keeps_bounds else n_panels
+    # Words a row that may outlive a pass. Points come first, if they leave a fair share.
+    scratch = spare // tuning.SCRATCH_PARTS
+    budget = (spare - 2 * scratch) // (4 * n)
+    keeps_points = keeps_bounds and words + 1 <= budget * 2 // 3
+    affordable = 1 + budget - (words + 1) * keeps_points if keeps_bounds else n_panels
     n_groups = min(n_panels * words // tuning.GROUP_WORDS, n_panels, affordable) if by_panel else 1
 
     # Long blocks fill the tiles. But a block should stay in cache, end soon enough for Ctrl-C,
     # and leave every thread a few.
     block_words = tuning.BLOCK_WORDS if by_panel or keeps_points else tuning.PASSING_WORDS
-    block_words = min(block_words, tuning.ALL_BLOCKS_WORDS // threads)
+    allowed_words = max(scratch // (4 * threads), 2 * tuning.PASSING_WORDS)
     rows = min(
         tuning.PANEL_BLOCK_ROWS if by_panel else tuning.BLOCK_ROWS,
         block_words // (words + n_groups),
+        allowed_words // (words + n_groups + tuning.ROW_SCRATCH_WORDS),
         tuning.WORK_PER_PAUSE // (k * words),
         n // (4 * threads),
     )
     rows = round_up(max(rows, 1), SWEEP)
+    # Each block has a few spare rows.
+    if keeps_bounds:
+        room = 1 + budget * rows // (rows + LANES) - (words + 1) * keeps_points
+        n_groups = max(min(n_groups, room), 1)
     return Plan(by_panel, PANEL * -(-n_panels // n_groups), keeps_points, rows)

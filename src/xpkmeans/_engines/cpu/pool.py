@@ -4,10 +4,12 @@ Numba's own `parallel=True` kills forked children or aborts on two calling threa
 its threading layer. These threads sleep when idle and belong to no runtime that others configure.
 """
 
+import contextlib
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
+from contextvars import ContextVar
 from functools import partial
 from queue import SimpleQueue
 from typing import NamedTuple
@@ -18,6 +20,8 @@ from ..._namespace import Array
 from .jit import routine
 from .simd.memory import take_number
 from .tuning import WORK_PER_PAUSE, WORK_PER_THREAD
+
+_is_confined = ContextVar("is_confined", default=False)
 
 
 class Tasks(NamedTuple):
@@ -47,10 +51,20 @@ def thread_limit() -> int:
     return min(cores, int(requested) or cores) if requested.isdecimal() else cores
 
 
+@contextlib.contextmanager
+def one_thread() -> Iterator[None]:
+    """Keep the calling thread's work on that thread, for callers who share the cores out."""
+    token = _is_confined.set(True)
+    try:
+        yield
+    finally:
+        _is_confined.reset(token)
+
+
 def threads_for(work: int) -> int:
     """How many threads `work` repays. See `tuning` for its unit."""
     repaid = work // WORK_PER_THREAD
-    return min(thread_limit(), repaid) if repaid > 1 else 1
+    return min(thread_limit(), repaid) if repaid > 1 and not _is_confined.get() else 1
 
 
 def share(n_tasks: int, work: int, jobs: Sequence[Callable[[Tasks], None]]) -> None:

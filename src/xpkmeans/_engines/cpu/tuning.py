@@ -43,6 +43,16 @@ SPLIT_ROUNDS = 3
 MAX_BLUR = 1 / 256
 """Rounding to integers may change distances by this share of a typical row's distance from the
 origin. With more, so many rows need an exact check that float32 is faster."""
+RADIUS_ROWS = 2048
+RADIUS_STRIDE = 32
+"""Integers span a sample of about this many rows, at least this far apart. The few rows beyond
+them go to the exact check, which costs less than a pass to find the farthest."""
+HEADROOM = 1.15
+"""They span this much more, which takes in nearly all of a light tail."""
+SPARE_CHECKS = 3
+CENTERS_PER_CHECK = 16
+"""A finer frame pays once a row takes more exact costs than these few, and one for so many centres.
+Ties need a few in any frame."""
 
 PANEL_WORK = 6000
 """Bounds for each panel cost more than they save while scoring all centres takes less than this."""
@@ -59,9 +69,11 @@ BLOCK_WORDS = 1 << 18
 """The most words of points and bounds in a block."""
 PASSING_WORDS = 1 << 14
 """The same where points are packed, searched once and dropped: they should stay near the core."""
-ALL_BLOCKS_WORDS = 1 << 24
-"""The most for the blocks of all threads together."""
+ROW_SCRATCH_WORDS = 16 + PANEL
+"""What a row of a block takes beyond its point and bounds."""
 
 SPARE_BYTES = 1 << 25
 SPARE_ROW_BYTES = 16
-"""Kept points and bounds may take as much memory as X, plus these. Numba itself takes 200 MB."""
+"""With no limit given, the engine may take as much memory as X, plus these. Numba takes 200 MB."""
+SCRATCH_PARTS = 8
+"""The blocks of all threads may take one of so many parts of it, and the shards of sums another."""

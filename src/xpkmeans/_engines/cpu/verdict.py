@@ -16,8 +16,11 @@ from .tuning import PANEL
 
 
 @routine
-def decide(block: Block, frame: Frame, book: Codebook, found: Shortlist, count: int) -> None:
-    """Give each row the centre of lowest score, unless another may be as near."""
+def decide(block: Block, frame: Frame, book: Codebook, found: Shortlist, count: int) -> int:
+    """Give each row the centre of lowest score, unless another may be as near.
+
+    Returns the number of exact costs that this took.
+    """
     pad(found.rows, count)
     pad(found.slots, count)
     pad(found.best, count)
@@ -42,14 +45,16 @@ def decide(block: Block, frame: Frame, book: Codebook, found: Shortlist, count: 
         scatter(slots, block.labels, rows)
         scatter(uppers, block.upper, rows)
 
+    n_checks = 0
     for place in found.close[: list_failing(found.second, found.best, count, found.close)]:
-        _recheck(block, frame, book, found, place)
+        n_checks += _recheck(block, frame, book, found, place)
+    return n_checks
 
 
 @inline
-def _recheck(block: Block, frame: Frame, book: Codebook, found: Shortlist, place: int) -> None:
+def _recheck(block: Block, frame: Frame, book: Codebook, found: Shortlist, place: int) -> int:
     """Let exact costs choose among all the centres that may lie within a row's upper bound."""
-    row = found.rows[place]
+    row, n_checks = found.rows[place], 0
     reach, row_floor = block.upper[row], floor(block.norms[row], frame)
     nearest, best, second, lowest_ruled_out = block.labels[row], np.inf, np.inf, INFINITY
     for panel in range(len(book.panels)):
@@ -68,6 +73,7 @@ def _recheck(block: Block, frame: Frame, book: Codebook, found: Shortlist, place
                 nearest, best, cost = label, cost, best
             second = minimum(cost, second)
             candidates &= candidates - 1
+            n_checks += 1
 
     # Exact bounds let later passes skip rows that the filter could never settle.
     rival = minimum(bracket(second, frame)[0], lowest_ruled_out)
@@ -76,3 +82,4 @@ def _recheck(block: Block, frame: Frame, book: Codebook, found: Shortlist, place
             block.lower[group, row] = rival
     block.labels[row] = nearest
     block.upper[row] = bracket(best, frame)[1]
+    return n_checks
