@@ -1,26 +1,22 @@
 """`kmeans` and `assign`."""
 
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 
-from ._algorithm.empty import REPAIRS
-from ._algorithm.fit import Plan, count_rows, fit
-from ._algorithm.lloyd import Rules
-from ._algorithm.monitor import Callback, Monitor
-from ._algorithm.seeding import SEEDINGS
+from ._algorithm.monitor import Callback
+from ._assigning import assign_on
 from ._boundary import options
-from ._boundary.arrays import as_matrix, shaped
-from ._boundary.notice import warn
-from ._boundary.placement import EngineFactory, run_placed
-from ._boundary.prepare import is_single, prepare
-from ._boundary.transfer import like, location
+from ._boundary.arrays import as_matrix, check_shape
+from ._boundary.placement import run_placed
+from ._boundary.source import as_source, as_weights
+from ._fitting import check_request, fit_on
 from ._namespace import Array
 from ._result import KMeansResult
 
 DEFAULT_TOL = 2e-5
 """The largest to end within 0.2% of scikit-learn's default inertia (benchmarks/cpu_tol.py)."""
-_TYPICAL_ITERATIONS = 25
 
 
 def kmeans(
@@ -33,9 +29,11 @@ def kmeans(
     tol: float = DEFAULT_TOL,
     refine: Literal["auto"] | bool = "auto",
     sample_weight: Any = None,
+    metric: Literal["euclidean", "cosine"] = "euclidean",
     on_empty: Literal["farthest", "split"] = "farthest",
     device: str = "auto",
     engine: Literal["auto", "portable"] = "auto",
+    memory_limit: int | None = None,
     random_state: int | np.random.Generator | np.random.RandomState | None = None,
     callback: Callback | None = None,
     progress: bool = False,
@@ -45,6 +43,7 @@ def kmeans(
     Parameters
     ----------
     X : (n, d) array of any library, data frame or nested list
+        It may be sparse, on disk (a memory map, Zarr or HDF5), or a Dask array.
     k : int, from 1 to n
     init : str or (k, d) centres
         "auto", "k-means++", "k-means||", "random", "nearest-mean" or "farthest-mean".
@@ -59,12 +58,16 @@ def kmeans(
         False is plain Lloyd. "auto" repairs clear local minima if `init` is "auto". True searches
         deeply for the optimum.
     sample_weight : (n,) weights of at least 0
+    metric : "euclidean" or "cosine"
+        "cosine" clusters the rows' directions: centres have unit length, and a cost is 1 - cosine.
     on_empty : "farthest" or "split"
         An empty cluster takes the row farthest from its centre, or half of the worst cluster.
     device : "auto", "cpu", "cuda" or "cuda:N"
         "auto" leaves device arrays where they are, and moves host arrays to a GPU when that pays.
     engine : "auto" or "portable"
         "portable" uses array API operations alone.
+    memory_limit : int or None
+        Bytes of working memory, X and the result aside. To stay within it, X is taken in chunks.
     random_state : int, Generator, RandomState or None
     callback : callable
         Receives an `Iteration` after each one. Returning True ends the fit.
@@ -76,73 +79,35 @@ def kmeans(
     KMeansResult
         It unpacks as `centers, labels, distortion`. Arrays have the type and device of `X`.
     """
-    X = as_matrix("X", X)
-    n, d = X.shape
-    k = options.integer("k", k, n, "the number of rows in X")
-    given = None
-    if isinstance(init, str) or init is None or callable(init):
-        options.choice("init", init, SEEDINGS, f", or an array of shape ({k}, {d})")
-    else:
-        given = shaped("init", init, (k, d), "a row for each cluster, with the columns of X")
-    if sample_weight is not None:
-        sample_weight = shaped("sample_weight", sample_weight, (n,), "a weight for each row of X")
-    n_init = options.integer("n_init", n_init)
-    rules = Rules(
-        options.integer("max_iter", max_iter),
-        options.tolerance(tol),
-        options.choice("on_empty", on_empty, REPAIRS),
+    X = as_source(X)
+    request = check_request(
+        X.shape,
+        k,
+        init=init,
+        n_init=n_init,
+        max_iter=max_iter,
+        tol=tol,
+        refine=refine,
+        metric=metric,
+        on_empty=on_empty,
+        memory_limit=memory_limit,
+        random_state=random_state,
+        callback=callback,
+        progress=progress,
     )
-    seed = options.seed(0 if given is not None and random_state is None else random_state)
-    plan = Plan(k, n_init, seed, options.refinement(refine), rules)
-    progress = options.flag("progress", progress)
-    if callback is not None and not callable(callback):
-        raise TypeError(f"callback must be a function of one argument or None, not {callback!r}")
-
-    def job(rows: Array, make_engine: EngineFactory) -> KMeansResult:
-        ready = prepare(
-            rows,
-            make_engine,
-            is_single(X),
-            weights=sample_weight,
-            centers=given,
-            centers_name="init",
-        )
-
-        def export(centers: Array) -> Array:
-            return like(ready.restore_centers(centers), X)
-
-        with Monitor(callback, progress, export, ready.restore_total) as monitor:
-            start = init if given is None else ready.centers
-            search = fit(ready.engine, start, plan, monitor)
-        best = search.best
-        if best.n_empty:
-            warn(
-                f"X has only {k - best.n_empty} distinct rows of positive weight, "
-                f"so {best.n_empty} of the k={k} clusters are empty; lower k"
-            )
-        return KMeansResult(
-            centers=export(best.centers),
-            labels=like(best.labels, X),
-            counts=like(count_rows(search), X),
-            inertia=ready.restore_total(best.inertia),
-            distortion=np.array([ready.restore_total(total) for total in search.distortion]),
-            n_iter=len(search.distortion),
-            converged=best.converged,
-            n_relocated=search.n_relocated,
-            device=location(rows),
-            engine=ready.engine.name,
-        )
-
-    passes = n_init * min(rules.max_iter, _TYPICAL_ITERATIONS)
-    return run_placed(job, X, k, passes, device, engine)
+    weights = None if sample_weight is None else as_weights(sample_weight, X)
+    job = partial(fit_on, X=X, weights=weights, request=request)
+    return run_placed(job, X, request.plan.k, request.passes, device, engine)
 
 
 def assign(
     X: Any,
     centers: Any,
     *,
+    metric: Literal["euclidean", "cosine"] = "euclidean",
     device: str = "auto",
     engine: Literal["auto", "portable"] = "auto",
+    memory_limit: int | None = None,
     check_finite: bool = True,
 ) -> tuple[Array, Array]:
     """Find the nearest of `centers` for each row of `X`.
@@ -151,7 +116,7 @@ def assign(
     ----------
     X : (n, d) array of any library, data frame or nested list
     centers : (k, d) array, on any device
-    device, engine : as for `kmeans`
+    metric, device, engine, memory_limit : as for `kmeans`
     check_finite : bool
         With False, NaN and infinity are not looked for, and the CUDA engine queues its work
         without waiting for the GPU. A row that is not finite then gets an arbitrary label.
@@ -159,20 +124,17 @@ def assign(
     Returns
     -------
     labels : (n,) int32, the lowest index on a tie
-    costs : (n,) squared distances to those centres
+    costs : (n,) squared distances to those centres, or 1 - cosine
     """
-    X, centers = as_matrix("X", X), as_matrix("centers", centers)
+    X, centers = as_source(X), as_matrix("centers", centers)
     k = centers.shape[0]
-    centers = shaped("centers", centers, (k, X.shape[1]), "the columns of X")
-    check_finite = options.flag("check_finite", check_finite)
-
-    def job(rows: Array, make_engine: EngineFactory) -> tuple[Array, Array]:
-        with np.errstate(all=None if check_finite else "ignore"):
-            ready = prepare(
-                rows, make_engine, is_single(X), centers=centers, check_finite=check_finite
-            )
-            labels = ready.engine.nearest(ready.centers)
-            costs = ready.restore_costs(ready.engine.costs(ready.centers, labels))
-        return like(labels, X), like(costs, X)
-
+    check_shape("centers", centers, (k, X.shape[1]), "the columns of X")
+    job = partial(
+        assign_on,
+        X=X,
+        centers=centers,
+        is_spherical=options.is_cosine(metric),
+        memory_limit=options.memory_limit(memory_limit),
+        check_finite=options.flag("check_finite", check_finite),
+    )
     return run_placed(job, X, k, 1, device, engine)

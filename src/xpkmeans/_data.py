@@ -1,19 +1,29 @@
 """The checked input, as the algorithm and the engines see it."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, TypeAlias
 
-from ._namespace import Array, DType, Namespace
+from ._namespace import Array, DType, Namespace, is_sparse
+
+PerRow: TypeAlias = Any
+"""A value for each row, kept with the rows: an array, or one for each shard."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Data:
-    """Rows and weights on the device where the work runs. Neither is ever written to."""
+    """Rows and weights on the device where the work runs. Neither is ever written to.
+
+    The rows may be sparse or lie in shards, so the algorithm reads X only through `take`, and
+    per-row values only through `at`, `map`, `add` and `gather`. The last three call a function of
+    (a shard's `Data`, its part of each per-row argument). Rows in memory are their only shard.
+    """
 
     X: Array
-    """(n, d), C-contiguous, possibly read-only. A float, or an integer of at most 16 bits."""
-    weights: Array | None
-    """(n,) of dtype `wide`, from 0 to 1 and not all 0; None when all rows weigh the same."""
+    """(n, d): C-contiguous floats or integers of at most 16 bits, possibly read-only; or floats in
+    canonical CSR form."""
+    weights: PerRow | None
+    """Of dtype `wide`, from 0 to 1 and not all 0; None when all rows weigh the same."""
     xp: Namespace
     device: object
     dtype: DType
@@ -26,6 +36,14 @@ class Data:
     """The most that an engine may take for what only speeds it up. None leaves it the choice."""
     n_problems: int = 1
     """Independent problems, stacked: each has an equal run of the rows, and one of the centres."""
+    shard: int = 0
+    first_row: int = 0
+    """The place of this shard's rows among all."""
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether X is one dense array."""
+        return not is_sparse(self.X)
 
     def put(self, values: object, dtype: DType = None) -> Array:
         """Host values as an array on the data's device."""
@@ -34,16 +52,46 @@ class Data:
     def arange(self, stop: int) -> Array:
         return self.xp.arange(stop, device=self.device)
 
+    def take(self, indexes: Array) -> Array:
+        """Dense copies of the given rows."""
+        if is_sparse(self.X):
+            return self.X[indexes].toarray()
+        return self.xp.take(self.X, indexes, axis=0)
+
     def rows(self, indexes: Array) -> Array:
-        """Copies of the given rows, in the dtype of centres."""
-        return self.xp.astype(self.xp.take(self.X, indexes, axis=0), self.dtype, copy=False)
+        """The same in the dtype of centres."""
+        return self.xp.astype(self.take(indexes), self.dtype, copy=False)
 
-    def subset(self, rows: Array) -> "Data":
-        """Other rows, unweighted, on the same device."""
-        return replace(self, X=rows, weights=None)
+    def at(self, values: PerRow, indexes: Array) -> Array:
+        return self.xp.take(values, indexes)
 
-    def weigh(self, per_row: Array) -> Array:
-        return per_row if self.weights is None else per_row * self.weights
+    def map(self, function: Callable[..., Any], *arguments: Any) -> PerRow:
+        """The results, left with their shards."""
+        return function(self, *arguments)
+
+    def map_rows(self, function: Callable[..., Array], *arguments: Any) -> PerRow:
+        """The same for a function that reads the shard's X."""
+        return function(self, *arguments)
+
+    def add(self, function: Callable[..., Array], *arguments: Any) -> Array:
+        """The sum of the shards' results."""
+        return function(self, *arguments)
+
+    def gather(self, function: Callable[..., tuple[Array, ...]], *arguments: Any) -> Any:
+        """Each of the results' small arrays, concatenated in the order of the shards."""
+        return function(self, *arguments)
+
+    def join(self, values: PerRow) -> Array:
+        """Per-row values as the one array that the caller gets."""
+        return values
+
+    def beside(self, rows: Array, weights: Array | None = None) -> "Data":
+        """Other rows, in memory on the same device."""
+        return Data(rows, weights, self.xp, self.device, self.dtype, self.wide, self.is_spherical)
+
+    def weigh(self, values: Array) -> Array:
+        """Within one shard."""
+        return values if self.weights is None else values * self.weights
 
 
 def chunks(length: int, size: int) -> Iterator[slice]:

@@ -1,6 +1,7 @@
 """An array's namespace and device, and the way from any array to a NumPy one."""
 
 import functools
+import sys
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeAlias
 
@@ -35,9 +36,16 @@ def widest_float(array: Array) -> DType:
     return xp.float64 if "float64" in floats else xp.float32
 
 
-def on_device_of(array: Array) -> AbstractContextManager[object]:
-    """CuPy computes on the current device. Other libraries follow their operands."""
-    return array.device if compat.is_cupy_array(array) else nullcontext()
+def is_sparse(value: Any) -> bool:
+    """Whether `value` is a sparse matrix of SciPy or CuPy."""
+    return hasattr(type(value), "tocsr")  # a data frame may have a column of that name
+
+
+def on_device_of(place: Any) -> AbstractContextManager[object]:
+    """For an array or a device. CuPy computes on the current device; others follow operands."""
+    device = place.device if compat.is_cupy_array(place) else place
+    cupy = sys.modules.get("cupy")
+    return device if cupy and isinstance(device, cupy.cuda.Device) else nullcontext()
 
 
 def to_host(array: Array) -> Array:
@@ -46,6 +54,8 @@ def to_host(array: Array) -> Array:
         return np.asarray(array)
     if compat.is_cupy_array(array):
         return array.get()
+    if compat.is_dask_array(array):
+        return to_host(array.compute())
     if compat.is_torch_array(array):
         array, xp = array.cpu(), namespace(array)
         if array.dtype != xp.bfloat16:

@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from typing import TypeAlias
 
-from .._data import Data
+from .._data import Data, PerRow
 from .._engines.protocol import Engine
 from .._namespace import Array
-from .grouping import first_of_each, group_copies, largest, look_up, sort_by
+from .grouping import first_of_each, group_copies, look_up, sort_by
+from .per_row import largest, relabel
 from .update import Update, adopt
 
 Repair: TypeAlias = Callable[[Engine, Array, Update], Update]
@@ -37,7 +38,7 @@ def take_farthest(engine: Engine, centers: Array, update: Update) -> Update:
     takers = _empty_clusters(data, update)[: min(n_spare, update.n_empty)]
     n_moving = int(xp.count_nonzero(ranks < takers.shape[0]))
     rows, new_labels = rows[:n_moving], xp.take(takers, ranks[:n_moving])
-    labels = look_up(data, data.arange(labels.shape[0]), rows, new_labels, labels)
+    labels = relabel(data, labels, rows, new_labels)
     clusters = data.arange(centers.shape[0])
     anchors = look_up(data, clusters, new_labels, data.rows(rows), update.centers)
     return adopt(engine, labels, anchors)
@@ -54,20 +55,19 @@ def split_worst(engine: Engine, centers: Array, update: Update) -> Update:
             break
         donors = xp.argsort(-update.errors, stable=True)[:count]
         takers = _empty_clusters(data, update)[:count]
-        heirs = xp.take(look_up(data, clusters, donors, takers, clusters), labels)
-        heirs = xp.astype(heirs, labels.dtype)
-        costs = xp.where(heirs != labels, _live_costs(engine, means), 0.0)
-        rows = largest(data, costs, costs.shape[0])
+        heirs = look_up(data, clusters, donors, takers, clusters)
+        costs = _live_costs(engine, means)
+        rows, costs, homes = data.gather(_farthest_of_donors, costs, labels, heirs != clusters)
         if not rows.shape[0]:
             break
-        rows = first_of_each(data, sort_by(data, rows, -costs), labels)
-        poles = look_up(data, clusters, xp.take(labels, rows), data.rows(rows), means)
+        best = _farthest_of_each(data, data.arange(rows.shape[0]), costs, homes)
+        poles = look_up(data, clusters, xp.take(homes, best), data.rows(xp.take(rows, best)), means)
         poles, means = xp.astype(poles, data.wide), xp.astype(means, data.wide)
         # The plane through the mean bisects the farthest row and its mirror image.
-        is_far_side = engine.costs(poles, labels) < engine.costs(2 * means - poles, labels)
+        sides = engine.costs(poles, labels), engine.costs(2 * means - poles, labels)
         anchors = look_up(data, clusters, takers, xp.take(update.centers, donors, axis=0), means)
         n_empty = update.n_empty
-        update = adopt(engine, xp.where(is_far_side, heirs, labels), anchors)
+        update = adopt(engine, data.map(_hand_over, labels, heirs, *sides), anchors)
         if update.n_empty >= n_empty:  # a spread at the level of rounding cannot be halved
             return take_farthest(engine, update.centers, update)
     return update
@@ -80,23 +80,46 @@ def _empty_clusters(data: Data, update: Update) -> Array:
     return data.xp.nonzero(update.tally.members == 0)[0]
 
 
-def _live_costs(engine: Engine, centers: Array) -> Array:
+def _live_costs(engine: Engine, centers: Array) -> PerRow:
     """Squared distances to the rows' own centres; 0 for rows of no weight."""
-    costs, weights = engine.costs(centers, engine.labels), engine.data.weights
-    return costs if weights is None else engine.data.xp.where(weights > 0, costs, 0.0)
+    data, costs = engine.data, engine.costs(centers, engine.labels)
+    return costs if data.weights is None else data.map(_where_live, costs)
+
+
+def _where_live(part: Data, costs: Array) -> Array:
+    return part.xp.where(part.weights > 0, costs, 0.0)
+
+
+def _farthest_of_donors(
+    part: Data, costs: Array, labels: Array, is_donor: Array
+) -> tuple[Array, Array, Array]:
+    """Rows, with their costs and labels."""
+    xp = part.xp
+    (rows,) = xp.nonzero(xp.take(is_donor, labels) & (costs > 0))
+    rows = _farthest_of_each(part, rows, costs, labels) if rows.shape[0] else rows
+    return rows + part.first_row, xp.take(costs, rows), xp.take(labels, rows)
+
+
+def _farthest_of_each(data: Data, rows: Array, costs: Array, labels: Array) -> Array:
+    return first_of_each(data, sort_by(data, rows, -costs), labels)
+
+
+def _hand_over(part: Data, labels: Array, heirs: Array, to_far: Array, to_near: Array) -> Array:
+    xp = part.xp
+    return xp.where(to_far < to_near, xp.take(xp.astype(heirs, labels.dtype), labels), labels)
 
 
 def _rank_spare_rows(
-    data: Data, rows: Array, costs: Array, labels: Array, members: Array
+    data: Data, rows: Array, costs: PerRow, labels: PerRow, members: Array
 ) -> tuple[Array, Array]:
     """Those of `rows` that their clusters can spare, farthest first, and ranks shared by copies."""
     xp = data.xp
-    rows, leaders = group_copies(data, rows)
-    order = sort_by(data, xp.argsort(leaders, stable=True), -xp.take(costs, rows))
+    rows, leaders = group_copies(data, rows, members.shape[0])
+    order = sort_by(data, xp.argsort(leaders, stable=True), -data.at(costs, rows))
     rows, leaders = xp.take(rows, order), xp.take(leaders, order)
 
     # Where all of a cluster's members are listed, its last group stays.
-    donors = xp.take(labels, rows)
+    donors = data.at(labels, rows)
     by_donor = xp.argsort(donors, stable=True)
     ordered = xp.take(donors, by_donor)
     ends = xp.searchsorted(ordered, donors, side="right")

@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 
+from .._data import Data
 from .._engines.protocol import Engine
 from .._engines.scatter_add import count_labels
 from .._namespace import Array
@@ -43,7 +44,11 @@ def count_rows(search: Search) -> Array:
     data, best = search.data, search.best
     if data.weights is None and data.wide == data.xp.float64:  # float32 counts only to 2^24
         return data.xp.astype(best.members, data.xp.int64)
-    return count_labels(best.labels, best.centers.shape[0])
+    return data.add(_count_labels, best.labels, best.centers.shape[0])
+
+
+def _count_labels(part: Data, labels: Array, k: int) -> Array:
+    return count_labels(labels, k)
 
 
 def _search(engine: Engine, init: str | Array, plan: Plan, start: int, monitor: Monitor) -> Search:

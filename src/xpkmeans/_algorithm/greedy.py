@@ -3,8 +3,8 @@
 import numpy as np
 
 from .._data import Data
+from .._engines.points import TABLE_ELEMENTS, TIE, Points
 from .._namespace import Array
-from .points import TABLE_ELEMENTS, TIE, Points
 from .pools import FAIR_SHARE, Pool
 from .sampling import uniform
 

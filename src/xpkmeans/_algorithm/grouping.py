@@ -1,20 +1,12 @@
-"""Selection, sorting and look-up by row, from what the array API has: no scatter and no top-k."""
+"""Sorting, grouping and look-up, from what the array API has: it cannot scatter."""
 
 import numpy as np
 
 from .._data import Data, chunks
 from .._namespace import Array
 
-_CHUNK_ELEMENTS = 1 << 22
-
-
-def largest(data: Data, values: Array, count: int) -> Array:
-    """Indexes of the `count` largest positive values and of all that tie with them, ascending."""
-    xp, n = data.xp, values.shape[0]
-    is_listed = values > 0
-    if count < n:
-        is_listed &= values >= xp.sort(values, stable=False)[n - count]
-    return xp.nonzero(is_listed)[0]
+COPY_ELEMENTS = 1 << 16
+"""Values in the rows that are compared at a time, unless k x d is more."""
 
 
 def sort_by(data: Data, indexes: Array, key: Array) -> Array:
@@ -31,14 +23,14 @@ def first_of_each(data: Data, indexes: Array, key: Array) -> Array:
     return indexes[(values != xp.roll(values, 1)) | (data.arange(indexes.shape[0]) == 0)]
 
 
-def group_copies(data: Data, rows: Array) -> tuple[Array, Array]:
+def group_copies(data: Data, rows: Array, k: int) -> tuple[Array, Array]:
     """`rows`, reordered so that copies are neighbours, and for each the first row of its group."""
     xp, d = data.xp, data.X.shape[1]
 
     def values(indexes: Array) -> Array:
-        return xp.astype(xp.take(data.X, indexes, axis=0), data.wide, copy=False)
+        return xp.astype(data.take(indexes), data.wide, copy=False)
 
-    parts = list(chunks(rows.shape[0], _CHUNK_ELEMENTS // d))
+    parts = list(chunks(rows.shape[0], max(COPY_ELEMENTS // d, k)))
     # Sorting along a direction unrelated to the data brings copies together.
     direction = data.put(np.sin(np.arange(1, d + 1)), data.wide)
     shadows = xp.concat([xp.sum(values(rows[part]) * direction, axis=1) for part in parts])

@@ -4,11 +4,12 @@ Lloyd's iteration overlooks that a row pulls its own centre towards itself, so i
 that these moves leave. The smaller the clusters, the more that matters.
 """
 
+from .._data import Data, PerRow
+from .._engines.points import TIE, Points
 from .._engines.protocol import Engine
 from .._namespace import Array
-from .grouping import look_up
 from .pairs import disjoint
-from .points import TIE, Points
+from .per_row import copy, relabel
 from .update import Update, adopt
 
 # Longer chains of moves occur only in large clusters, where each saves next to nothing.
@@ -20,60 +21,78 @@ _SMALL_TABLE = 1 << 19
 def move_rows(engine: Engine, update: Update) -> Update:
     """Move rows to their runners-up while that pays. `update` is that of the engine's labels."""
     data, xp = engine.data, engine.data.xp
-    labels = xp.asarray(engine.labels, copy=True)
+    labels = data.map(copy, engine.labels)
     rivals = _runners_up(engine, update.centers, labels)
     for _ in range(_MOST_ROUNDS):
-        gains = data.weigh(_leaving(engine, update, labels) - _joining(engine, update, rivals))
-        (rows,) = xp.nonzero(gains > TIE * update.distortion)
-        if not rows.shape[0]:
+        costs = engine.costs(update.centers, labels), engine.costs(update.centers, rivals)
+        least = TIE * update.distortion
+        gains, *moves = data.gather(_moves, labels, rivals, *costs, update.tally.weights, least)
+        if not gains.shape[0]:
             break
-        rows = xp.take(rows, xp.argsort(-xp.take(gains, rows), stable=True))
-        is_free = disjoint(data, xp.take(labels, rows), xp.take(rivals, rows))
-        stays = xp.zeros_like(labels, dtype=xp.bool)
-        moves = look_up(data, data.arange(labels.shape[0]), rows, is_free, stays)
-        labels, rivals = xp.where(moves, rivals, labels), xp.where(moves, labels, rivals)
+        order = xp.argsort(-gains, stable=True)
+        rows, homes, targets = (xp.take(values, order) for values in moves)
+        is_free = disjoint(data, homes, targets)
+        labels = relabel(data, labels, rows[is_free], targets[is_free])
+        rivals = relabel(data, rivals, rows[is_free], homes[is_free])
         before, update = update.distortion, adopt(engine, labels, update.centers)
         if update.distortion >= before:  # the rounding of the centres has swallowed the gain
             break
     return update
 
 
-def _leaving(engine: Engine, update: Update, labels: Array) -> Array:
-    """What each row's leaving would save its cluster, for each unit of its weight."""
-    xp, weight = engine.data.xp, _row_weights(engine)
-    whole = xp.take(update.tally.weights, labels)
-    rest = xp.where(whole > weight * (1 + TIE), whole - weight, xp.inf)  # a last row stays
-    return whole / rest * engine.costs(update.centers, labels)
+def _moves(
+    part: Data,
+    labels: Array,
+    rivals: Array,
+    to_own: Array,
+    to_rival: Array,
+    weights: Array,
+    least: float,
+) -> tuple[Array, ...]:
+    """The gains above `least`, with their rows, labels and rivals."""
+    xp, weight = part.xp, 1.0 if part.weights is None else part.weights
+    own, rival = xp.take(weights, labels), xp.take(weights, rivals)
+    rest = xp.where(own > weight * (1 + TIE), own - weight, xp.inf)  # a last row stays
+    gains = part.weigh(own / rest * to_own - rival / (rival + weight) * to_rival)
+    (rows,) = xp.nonzero(gains > least)
+    return xp.take(gains, rows), rows + part.first_row, xp.take(labels, rows), xp.take(rivals, rows)
 
 
-def _joining(engine: Engine, update: Update, rivals: Array) -> Array:
-    """What each row's joining would cost its rival, for each unit of its weight."""
-    whole = engine.data.xp.take(update.tally.weights, rivals)
-    return whole / (whole + _row_weights(engine)) * engine.costs(update.centers, rivals)
-
-
-def _row_weights(engine: Engine) -> Array | float:
-    return 1.0 if engine.data.weights is None else engine.data.weights
-
-
-def _runners_up(engine: Engine, centers: Array, labels: Array) -> Array:
+def _runners_up(engine: Engine, centers: Array, labels: PerRow) -> PerRow:
     """Each row's nearest centre but its own.
 
     That centre's index differs from the row's label in some bit, so it is the nearest within one
     of the halves into which a bit divides the centres.
     """
     data, xp, k = engine.data, engine.data.xp, centers.shape[0]
-    if labels.shape[0] * (k + centers.shape[1]) <= _SMALL_TABLE:
+    if data.is_plain and labels.shape[0] * (k + centers.shape[1]) <= _SMALL_TABLE:
         table = Points(data, centers).distances_from(data.X)
         table = xp.where(labels[:, None] == data.arange(k), xp.inf, table)
         return xp.astype(xp.argmin(table, axis=1), xp.int32)
-    rivals, lowest = labels, data.put(xp.inf, data.wide)
+    best = None
     for bit in range((k - 1).bit_length()):
         for side in (0, 1):
             half = data.put([index for index in range(k) if index >> bit & 1 == side], xp.int32)
-            nearest = xp.take(half, engine.nearest(xp.take(centers, half, axis=0)))
-            costs = engine.costs(centers, nearest)
-            is_closer = (nearest != labels) & (costs < lowest)
-            rivals = xp.where(is_closer, nearest, rivals)
-            lowest = xp.where(is_closer, costs, lowest)
-    return rivals
+            nearest, costs = engine.assign(xp.take(centers, half, axis=0))
+            best = data.map(_nearer_rivals, best, labels, half, nearest, costs)
+    return data.map(_first, best)
+
+
+def _nearer_rivals(
+    part: Data,
+    best: tuple[Array, Array] | None,
+    labels: Array,
+    half: Array,
+    nearest: Array,
+    costs: Array,
+) -> tuple[Array, Array]:
+    """Rivals and their costs."""
+    xp = part.xp
+    rivals, lowest = best or (labels, part.put(xp.inf, part.wide))
+    nearest = xp.take(half, nearest)
+    is_nearer = (nearest != labels) & (costs < lowest)
+    return xp.where(is_nearer, nearest, rivals), xp.where(is_nearer, costs, lowest)
+
+
+def _first(part: Data, pair: tuple[Array, Array]) -> Array:
+    return pair[0]

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from .._data import Data, chunks
+from .._engines.protocol import Engine
 from .._namespace import Array
 from .grouping import first_of_each
 from .search import Search
@@ -27,21 +28,25 @@ class _Totals(NamedTuple):
 
 
 def solve_line(search: Search) -> None:
+    data = search.data
+    rows = data.arange(data.X.shape[0])
+    weights = None if data.weights is None else data.at(data.weights, rows)
+    whole = search.engine.beside(data.take(rows), weights)  # sorting needs all rows in one place
     while not search.is_over:
-        bound = search.best.inertia
-        search.attempt(_best_centers(search), replace(search.rules, tol=0.0))
+        bound, k = search.best.inertia, search.best.centers.shape[0]
+        search.attempt(_best_centers(whole, k, bound), replace(search.rules, tol=0.0))
         if search.best.inertia > _RESOLVING_FALL * bound:
             return
 
 
-def _best_centers(search: Search) -> Array:
-    data, xp, k = search.data, search.data.xp, search.best.centers.shape[0]
+def _best_centers(engine: Engine, k: int, bound: float) -> Array:
+    data, xp = engine.data, engine.data.xp
     column = xp.astype(data.X[:, 0], data.wide, copy=False)
-    values, totals = _tabulate(data, column, search.best.inertia)
+    values, totals = _tabulate(data, column, bound)
     cuts = [min(cut, values.shape[0] - 1) for cut in _best_cuts(data, totals, k)]
     firsts = xp.take(values, data.put([0, *cuts]))
     labels = xp.astype(xp.searchsorted(firsts[1:], column, side="right"), xp.int32)
-    return adopt(search.engine, labels, firsts[:, None]).centers
+    return adopt(engine, labels, firsts[:, None]).centers
 
 
 def _tabulate(data: Data, column: Array, bound: float) -> tuple[Array, _Totals]:

@@ -9,11 +9,11 @@ import math
 
 import numpy as np
 
-from .._data import Data
+from .._data import Data, PerRow
 from .._engines.protocol import Engine
-from .._engines.scatter_add import scatter_add
 from .._namespace import Array
 from .greedy import pick
+from .per_row import first_cluster, total, totals_by_label
 from .pools import draw_pool
 from .sampling import draw
 
@@ -62,31 +62,36 @@ def first_seed(data: Data, rng: np.random.Generator) -> Array:
     share = 1 - rng.random()
     if data.weights is None:
         return data.rows(data.put([math.ceil(share * data.X.shape[0]) - 1]))
-    return data.rows(draw(data, data.weights, data.put([share], data.wide)))
+    return data.rows(draw(data, None, data.put([share], data.wide)))
 
 
-def lower_costs(engine: Engine, costs: Array | None, seeds: Array) -> Array:
+def lower_costs(engine: Engine, costs: PerRow | None, seeds: Array) -> PerRow:
     """Each row's squared distance to its nearest seed, after `seeds` are added."""
-    data, xp = engine.data, engine.data.xp
+    data = engine.data
     if seeds.shape[0] == 1:
-        labels = xp.zeros(data.X.shape[0], dtype=xp.int32, device=data.device)
+        new_costs = engine.costs(seeds, first_cluster(data))
     else:
-        labels = engine.nearest(seeds)
-    new_costs = engine.costs(seeds, labels)
-    return new_costs if costs is None else xp.minimum(costs, new_costs)
+        new_costs = engine.assign(seeds)[1]
+    return new_costs if costs is None else data.map(_lower, costs, new_costs)
 
 
-def _is_diffuse(data: Data, before: Array, after: Array) -> bool:
-    xp = data.xp
-    return bool(xp.sum(data.weigh(after)) > _DIFFUSE_SHARE * xp.sum(data.weigh(before)))
+def _lower(part: Data, costs: Array, new_costs: Array) -> Array:
+    return part.xp.minimum(costs, new_costs)
 
 
-def _most_saving(engine: Engine, costs: Array, shortlist: Array, wanted: int) -> Array:
+def _is_diffuse(data: Data, before: PerRow, after: PerRow) -> bool:
+    return bool(total(data, after) > _DIFFUSE_SHARE * total(data, before))
+
+
+def _most_saving(engine: Engine, costs: PerRow, shortlist: Array, wanted: int) -> Array:
     """The `wanted` rows of the shortlist that save most on all of X, in their order."""
     data, xp, count = engine.data, engine.data.xp, shortlist.shape[0]
     if count <= wanted:
         return shortlist
-    labels = engine.nearest(shortlist)
-    savings = data.weigh(costs - xp.minimum(costs, engine.costs(shortlist, labels)))
-    totals = scatter_add(labels, savings[:, None], count)[:, 0]
+    labels, new_costs = engine.assign(shortlist)
+    totals = totals_by_label(data, labels, data.map(_savings, costs, new_costs), count)
     return xp.take(shortlist, xp.sort(xp.argsort(-totals, stable=True)[:wanted]), axis=0)
+
+
+def _savings(part: Data, costs: Array, new_costs: Array) -> Array:
+    return costs - _lower(part, costs, new_costs)

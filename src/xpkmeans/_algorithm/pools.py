@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._data import Data
+from .._data import Data, PerRow
+from .._engines.points import tiny
 from .._namespace import Array
-from .points import tiny
 from .sampling import draw, spaced
 
 FAIR_SHARE = 1 / 64
@@ -35,15 +35,21 @@ class Pool(NamedTuple):
     """Otherwise the rows are X itself."""
 
 
-def draw_pool(data: Data, costs: Array, n_seeds: int, rng: np.random.Generator) -> Pool:
+def pool_size(n: int, d: int, n_seeds: int) -> int:
+    size = max(_ROWS_PER_SEED * n_seeds, _LEAST_ROWS, int(_FREE_SHARE * n))
+    return min(size, n, _MOST_ROWS, max(_MOST_VALUES // d, _FEWEST_LONG_ROWS))
+
+
+def draw_pool(data: Data, costs: PerRow, n_seeds: int, rng: np.random.Generator) -> Pool:
     """Rows drawn by their cost, on which to bring the seeds up to `n_seeds`."""
     xp, (n, d) = data.xp, data.X.shape
-    size = max(_ROWS_PER_SEED * n_seeds, _LEAST_ROWS, int(_FREE_SHARE * n))
-    size = min(size, _MOST_ROWS, max(_MOST_VALUES // d, _FEWEST_LONG_ROWS))
-    if size >= n:
-        return Pool(data.X, data.weights, costs, is_sample=False)
-    drawn = draw(data, data.weigh(costs), spaced(data, rng, size))
-    costs = xp.take(costs, drawn)
+    size = pool_size(n, d, n_seeds)
+    if size == n:
+        rows = data.arange(n)
+        weights = None if data.weights is None else data.at(data.weights, rows)
+        return Pool(data.take(rows), weights, data.at(costs, rows), is_sample=False)
+    drawn = draw(data, costs, spaced(data, rng, size))
+    costs = data.at(costs, drawn)
     # A row drawn by its cost stands for rows of weight in proportion to 1 / cost.
     least = xp.max(costs) * _LIGHTEST + tiny(data)
-    return Pool(xp.take(data.X, drawn, axis=0), least / (costs + least), costs, is_sample=True)
+    return Pool(data.take(drawn), least / (costs + least), costs, is_sample=True)

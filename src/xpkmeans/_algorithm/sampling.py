@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._data import Data
+from .._data import Data, PerRow
 from .._namespace import Array
 
 
@@ -16,7 +16,21 @@ def spaced(data: Data, rng: np.random.Generator, count: int) -> Array:
     return data.put((np.arange(1, count + 1) - rng.random(count)) / count, data.wide)
 
 
-def draw(data: Data, masses: Array, shares: Array) -> Array:
-    """The indexes at those shares of the total mass: none of no mass, unless all have none."""
-    totals = data.xp.cumulative_sum(masses)
-    return data.xp.searchsorted(totals, shares * totals[-1])
+def draw(data: Data, costs: PerRow | None, shares: Array) -> Array:
+    """The rows at those shares of the total of weight * cost: none of 0, unless all are."""
+    totals = data.map(_running_totals, costs)
+    (sums,) = data.gather(_last, totals)
+    edges = data.xp.cumulative_sum(sums, include_initial=True)
+    return data.add(_count_below, totals, edges, shares * edges[-1])
+
+
+def _running_totals(part: Data, costs: Array | None) -> Array:
+    return part.xp.cumulative_sum(part.weights if costs is None else part.weigh(costs))
+
+
+def _last(part: Data, totals: Array) -> tuple[Array]:
+    return (totals[-1:],)
+
+
+def _count_below(part: Data, totals: Array, edges: Array, targets: Array) -> Array:
+    return part.xp.searchsorted(totals + edges[part.shard] if part.shard else totals, targets)

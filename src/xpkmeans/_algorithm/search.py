@@ -3,10 +3,13 @@
 import math
 from dataclasses import dataclass
 
+from .._data import PerRow
 from .._engines.protocol import Engine
 from .._namespace import Array
 from .lloyd import Rules, Run, lloyd
 from .monitor import Monitor
+from .per_row import copy, total
+from .sphere import onto_sphere
 
 # An attempt that ends in the same minimum differs by rounding, or by where `tol` stopped it.
 _LEAST_GAIN = 1e-9
@@ -21,7 +24,7 @@ class Solution:
     """The outcome of a Lloyd run, in arrays of its own."""
 
     centers: Array
-    labels: Array
+    labels: PerRow
     members: Array
     weights: Array
     errors: Array
@@ -56,6 +59,8 @@ class Search:
                 return False
             return history[-1] - _HORIZON * (history[-2] - history[-1]) >= target
 
+        if self.data.is_spherical:
+            centers = onto_sphere(self.data, centers, self.best.centers[:1, :])
         return lloyd(self.engine, centers, rules, is_hopeless)
 
     def attempt(self, centers: Array, rules: Rules) -> bool:
@@ -71,13 +76,13 @@ class Search:
         return True
 
     def _solution(self, run: Run) -> Solution:
-        data, xp, labels, last = self.data, self.data.xp, self.engine.labels, run.last
+        data, labels, last = self.data, self.engine.labels, run.last
         assert last is not None
-        inertia = float(xp.sum(data.weigh(self.engine.costs(run.centers, labels))))
+        inertia = float(total(data, self.engine.costs(run.centers, labels)))
         # The engine's next run may overwrite these.
-        labels, members, weights, errors = (
-            xp.asarray(array, copy=True)
-            for array in (labels, last.tally.members, last.tally.weights, last.errors)
+        labels = data.map(copy, labels)
+        members, weights, errors = (
+            copy(data, array) for array in (last.tally.members, last.tally.weights, last.errors)
         )
         return Solution(
             run.centers, labels, members, weights, errors, inertia, run.converged, last.n_empty

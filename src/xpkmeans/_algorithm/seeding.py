@@ -5,9 +5,11 @@ from typing import TypeAlias
 
 import numpy as np
 
+from .._data import Data, PerRow
 from .._engines.protocol import Engine
 from .._namespace import Array
 from .parallel import parallel_plus_plus
+from .per_row import first_cluster, lowest
 from .plus_plus import greedy_plus_plus
 from .update import adopt
 
@@ -20,17 +22,17 @@ def random_rows(engine: Engine, k: int, rng: np.random.Generator) -> Array:
     n = data.X.shape[0]
     if data.weights is None:
         return data.rows(data.put(rng.choice(n, k, replace=False).tolist()))
-    # The first k to finish an exponential race are a weighted sample without replacement.
-    delays = data.put(rng.standard_exponential(n) + 2.0**-60, data.wide)
-    return _lowest_rows(engine, -data.weights / delays, k)
+    return data.rows(lowest(data, data.map(_race, int(rng.integers(2**63))), k))
 
 
 def nearest_mean(engine: Engine, k: int, rng: np.random.Generator) -> Array:
-    return _lowest_rows(engine, _distances_to_mean(engine), k)
+    data = engine.data
+    return data.rows(lowest(data, _distances_to_mean(engine), k))
 
 
 def farthest_mean(engine: Engine, k: int, rng: np.random.Generator) -> Array:
-    return _lowest_rows(engine, -_distances_to_mean(engine), k)
+    data = engine.data
+    return data.rows(lowest(data, data.map(_negate, _distances_to_mean(engine)), k))
 
 
 RANDOM_SEEDINGS: dict[str, Seeding] = {
@@ -42,17 +44,20 @@ RANDOM_SEEDINGS: dict[str, Seeding] = {
 SEEDINGS = RANDOM_SEEDINGS | {"nearest-mean": nearest_mean, "farthest-mean": farthest_mean}
 
 
-def _distances_to_mean(engine: Engine) -> Array:
-    data, xp = engine.data, engine.data.xp
-    together = xp.zeros(data.X.shape[0], dtype=xp.int32, device=data.device)
-    tally = adopt(engine, together, data.rows(together[:1])).tally
+def _race(part: Data, seed: int) -> Array:
+    """The first k to finish an exponential race are a weighted sample without replacement."""
+    bits = np.random.PCG64(seed)
+    bits.advance(part.first_row)  # a row's number is the same however the rows are divided
+    delays = 2.0**-60 - np.log1p(-np.random.Generator(bits).random(part.X.shape[0]))
+    return -part.weights / part.put(delays, part.wide)
+
+
+def _distances_to_mean(engine: Engine) -> PerRow:
+    data = engine.data
+    together = first_cluster(data)
+    tally = adopt(engine, together, data.rows(data.arange(1))).tally
     return engine.costs(tally.anchors + tally.offsets / tally.weights, together)
 
 
-def _lowest_rows(engine: Engine, keys: Array, k: int) -> Array:
-    """The k rows of lowest key, in that order, ties by row. Rows of no weight come last."""
-    data, xp = engine.data, engine.data.xp
-    if data.weights is not None:
-        keys = xp.where(data.weights > 0, keys, xp.inf)
-    (rows,) = xp.nonzero(keys <= xp.sort(keys, stable=False)[k - 1])
-    return data.rows(xp.take(rows, xp.argsort(xp.take(keys, rows), stable=True)[:k]))
+def _negate(part: Data, values: Array) -> Array:
+    return -values

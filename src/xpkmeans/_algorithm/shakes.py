@@ -39,5 +39,5 @@ def swap_at_random(search: Search, rng: np.random.Generator) -> Array:
 
 def _costly_rows(search: Search, count: int, rng: np.random.Generator) -> Array:
     data, best = search.data, search.best
-    costs = data.weigh(search.engine.costs(best.centers, best.labels))
+    costs = search.engine.costs(best.centers, best.labels)
     return data.rows(draw(data, costs, spaced(data, rng, count)))

@@ -1,6 +1,7 @@
 """Turns what users hold into arrays of real numbers, or says why it cannot."""
 
 import decimal
+import math
 import numbers
 import sys
 from typing import Any
@@ -9,7 +10,7 @@ import array_api_compat as compat
 import numpy as np
 
 from .._data import chunks
-from .._namespace import Array, dtype_name, namespace, widest_float
+from .._namespace import Array, dtype_name, is_sparse, namespace, widest_float
 from .gpu import INSTALL
 
 # Others, such as long double and 8-bit floats, cannot pass from one library to another.
@@ -40,7 +41,11 @@ def as_real_array(name: str, value: Any) -> Array:
 def as_matrix(name: str, value: Any) -> Array:
     """`value` as a real array with rows and columns."""
     array = as_real_array(name, value)
-    shape = tuple(array.shape)
+    check_matrix(name, tuple(array.shape))
+    return array
+
+
+def check_matrix(name: str, shape: tuple[int, ...]) -> None:
     if len(shape) != 2:
         if len(shape) < 2:
             remedy = f"{name}.reshape(-1, 1) makes one column, {name}.reshape(1, -1) one row"
@@ -53,23 +58,30 @@ def as_matrix(name: str, value: Any) -> Array:
     if 0 in shape:
         missing = "rows" if shape[0] == 0 else "columns"
         raise ValueError(f"{name} has shape {shape}: no {missing}; pass at least one")
-    return array
 
 
 def shaped(name: str, value: Any, shape: tuple[int, ...], meaning: str) -> Array:
     """`value` as a real array of that shape, which `meaning` explains."""
     array = as_real_array(name, value)
+    check_shape(name, array, shape, meaning)
+    return array
+
+
+def check_shape(name: str, array: Array, shape: tuple[int, ...], meaning: str) -> None:
     if tuple(array.shape) != shape:
         raise ValueError(f"{name} has shape {tuple(array.shape)}; it must be {shape}: {meaning}")
-    return array
 
 
 def _as_array(name: str, value: Any) -> Array:
     if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
         row = np.argwhere(np.atleast_1d(value.mask))[0, 0]
         raise ValueError(f"{name} has a masked value in row {row}; drop or fill the masked values")
-    if _is_sparse(value):
-        raise TypeError(f"{name} is sparse; make it dense with .toarray() or .to_dense()")
+    if is_sparse(value):  # centres or weights, which are dense anyway
+        return value.toarray()
+    if compat.is_dask_array(value):
+        return as_real_array(name, value.compute())
+    if _is_other_sparse(value):
+        raise TypeError(f"{name} is sparse, but not SciPy's or CuPy's; convert it to one of those")
     if compat.is_torch_array(value):
         return value.detach().resolve_neg()
     if compat.is_jax_array(value):
@@ -108,7 +120,7 @@ def _from_gpu_memory(name: str, value: Any) -> Array:
     return cupy.asarray(value)
 
 
-def _is_sparse(value: Any) -> bool:
+def _is_other_sparse(value: Any) -> bool:
     if compat.is_torch_array(value):
         return bool(value.layout != sys.modules["torch"].strided)
     return hasattr(type(value), "nnz")  # a data frame may have a column of that name
@@ -133,22 +145,26 @@ def _from_objects(name: str, array: Array) -> Array:
         raise ValueError(f"{name} holds an integer beyond float64; scale the values down") from None
 
 
-def not_finite(name: str, array: Array) -> ValueError:
-    """The error for an array known to hold NaN or infinity. It names the first."""
-    xp = namespace(array)
-    table = xp.reshape(array, (array.shape[0], -1))
-    width = table.shape[1]
-    for rows in chunks(table.shape[0], (1 << 22) // width):
-        values = xp.reshape(xp.astype(table[rows, :], widest_float(array)), (-1,))
+def not_finite(name: str, array: Any, first_row: int = 0) -> ValueError:
+    """The error for rows, maybe on disk, known to hold NaN or infinity. It names the first."""
+    width = math.prod(array.shape[1:])
+    for rows in chunks(array.shape[0], (1 << 16) // width):
+        block = as_real_array(name, array[(rows, slice(None))[: len(array.shape)]])
+        xp = namespace(block)
+        values = xp.reshape(xp.astype(block, widest_float(block)), (-1,))
         (bad,) = xp.nonzero(~xp.isfinite(values))
         if bad.shape[0]:
-            first = int(bad[0])
-            place = (rows.start + first // width, first % width)[: array.ndim]
-            return ValueError(
-                f"{name} holds {float(values[first])} in {_describe(place)}; "
-                "drop or fill the values that are NaN or infinite"
-            )
+            row, column = divmod(int(bad[0]), width)
+            place = (first_row + rows.start + row, column)[: block.ndim]
+            return holds(name, float(values[bad[0]]), place)
     raise AssertionError(f"{name} is finite")
+
+
+def holds(name: str, value: float, place: tuple[int, ...]) -> ValueError:
+    return ValueError(
+        f"{name} holds {value} in {_describe(place)}; "
+        "drop or fill the values that are NaN or infinite"
+    )
 
 
 def _describe(index: tuple[int, ...]) -> str:

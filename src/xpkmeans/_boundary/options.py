@@ -44,6 +44,16 @@ def flag(name: str, value: object) -> bool:
     return bool(value)
 
 
+def is_cosine(metric: object) -> bool:
+    return choice("metric", metric, ("euclidean", "cosine")) == "cosine"
+
+
+def memory_limit(value: Any) -> int | None:
+    if isinstance(value, float | np.floating) and math.isfinite(value):  # such as 2e9
+        value = int(value)
+    return None if value is None else integer("memory_limit", value)
+
+
 def refinement(value: object) -> Literal["auto"] | bool:
     if isinstance(value, bool | np.bool_):
         return bool(value)

@@ -6,7 +6,7 @@ lands on the same device and gives the same bits.
 
 import os
 
-from .._namespace import Array
+from .source import Source
 
 # A pass on the CPU costs n * (k + _ROW_CENTERS) * (d + _SCORE_COLUMNS) operations.
 _ROW_CENTERS = 32
@@ -17,7 +17,7 @@ _START_SECONDS = 1.0
 _UPLOAD_BYTES_PER_SECOND = 6e9
 
 
-def repays_gpu(X: Array, k: int, passes: int) -> bool:
+def repays_gpu(X: Source, k: int, passes: int) -> bool:
     n, d = X.shape
     operations = passes * n * (k + _ROW_CENTERS) * (d + _SCORE_COLUMNS)
     cpu_seconds = operations / (_OPERATIONS_PER_CORE_SECOND * (os.cpu_count() or 1))

@@ -2,8 +2,10 @@
 
 import os
 import re
+import traceback
 from collections.abc import Callable
-from typing import TypeAlias, TypeVar
+from functools import partial
+from typing import NamedTuple, TypeAlias, TypeVar
 
 import array_api_compat as compat
 import numpy as np
@@ -11,17 +13,26 @@ import numpy as np
 from .._data import Data
 from .._engines import direct
 from .._engines.portable import PortableEngine
-from .._engines.protocol import Engine
+from .._engines.protocol import Engine, EngineFactory
 from .._namespace import Array, to_host
 from . import gpu
 from .options import choice
 from .payoff import repays_gpu
+from .source import Source
 from .transfer import gpu_index, location, to_cupy
 
+
+class Site(NamedTuple):
+    """Where the passes over the rows run."""
+
+    name: str
+    fetch: Callable[[Array], Array]
+    """Brings a dense array there, with no copy if it is there already."""
+    make_engine: EngineFactory
+
+
 Result = TypeVar("Result")
-EngineFactory: TypeAlias = Callable[[Data], Engine]
-Job: TypeAlias = Callable[[Array, EngineFactory], Result]
-"""(X on the chosen device, the chosen engine) -> the result, in the caller's terms."""
+Job: TypeAlias = Callable[[Site], Result]
 
 # Below n * k * (d + 8), the portable engine ends before Numba could even be imported.
 _TINY_WORK = 1 << 18
@@ -30,20 +41,33 @@ _DEVICE = re.compile(r"auto|cpu|cuda(:[0-9]+)?")
 
 
 def run_placed(
-    job: Job[Result], X: Array, k: int, passes: int, device: object, engine: str
+    job: Job[Result], X: Source, k: int, passes: int, device: object, engine: str
 ) -> Result:
     """Run `job`, which will pass over X about `passes` times, where `device` and `engine` say."""
+    try:
+        return _run_placed(job, X, k, passes, device, engine)
+    except (Exception, KeyboardInterrupt) as error:
+        # Else whoever holds the error holds pinned memory, and the shards on Dask's workers.
+        traceback.clear_frames(error.__traceback__)
+        raise
+
+
+def _run_placed(
+    job: Job[Result], X: Source, k: int, passes: int, device: object, engine: str
+) -> Result:
     portable = choice("engine", engine, ("auto", "portable")) == "portable"
-    (source, target), home = _requested_device(device), location(X)
+    (asker, target), home = _requested_device(device), location(X.model)
+    if X.kind == "dask":
+        return job(_workers_site(X, k, asker, target, portable))
     if target in ("auto", "cuda") and gpu_index(home) is not None:
         target = home
 
     with np.errstate(under="ignore"):  # harmless here, even where the caller has it raise
         if target.startswith("cuda"):
-            return _run_on_named_gpu(job, X, source, target, portable)
-        if target == "auto" and not (home == "cpu" and _has_host_arrays(X)):
-            return job(X, PortableEngine)
-        if target == "auto" and repays_gpu(X, k, passes):
+            return _run_on_named_gpu(job, X, asker, target, portable)
+        if target == "auto" and not (home == "cpu" and _has_host_arrays(X.model)):
+            return job(Site(home, _as_it_is, PortableEngine))
+        if target == "auto" and not X.is_sparse and repays_gpu(X, k, passes):
             try:
                 found = gpu.probe(None)
                 if isinstance(found, int):
@@ -51,19 +75,17 @@ def run_placed(
                 gpu.warn_once("clustering on the CPU", found)
             except gpu.GpuMemoryError as error:
                 gpu.warn_once("clustering on the CPU", error)
-        return job(to_host(X), PortableEngine if portable else _cpu_engine(X, k))
+        return job(Site("cpu", to_host, _cpu_engine(X, k, portable)))
 
 
 def _requested_device(device: object) -> tuple[str, str]:
     """Who asks, and for which device."""
-    source, name = "device", str(device)
+    asker, name = "device", str(device)
     if name == "auto":
-        source, name = "XPKMEANS_DEVICE", os.environ.get("XPKMEANS_DEVICE") or "auto"
+        asker, name = "XPKMEANS_DEVICE", os.environ.get("XPKMEANS_DEVICE") or "auto"
     if not _DEVICE.fullmatch(name):
-        raise ValueError(
-            f"{source}={name!r} is not a device; use 'auto', 'cpu', 'cuda' or 'cuda:N'"
-        )
-    return source, name
+        raise ValueError(f"{asker}={name!r} is not a device; use 'auto', 'cpu', 'cuda' or 'cuda:N'")
+    return asker, name
 
 
 def _has_host_arrays(X: Array) -> bool:
@@ -71,33 +93,59 @@ def _has_host_arrays(X: Array) -> bool:
     return isinstance(X, np.ndarray) or compat.is_torch_array(X) or compat.is_jax_array(X)
 
 
+def _as_it_is(array: Array) -> Array:
+    return array
+
+
 def _run_on_named_gpu(
-    job: Job[Result], X: Array, source: str, target: str, portable: bool
+    job: Job[Result], X: Source, asker: str, target: str, portable: bool
 ) -> Result:
     index = gpu_index(target)
     found = gpu.probe(index)
     if isinstance(found, int):
         return _run_on_gpu(job, X, found, portable)
-    if index is None or target != location(X):
-        raise RuntimeError(f"{source}={target!r} cannot be used: {found}")
-    if compat.is_cupy_array(X):
+    if index is None or target != location(X.model):
+        raise RuntimeError(f"{asker}={target!r} cannot be used: {found}")
+    if compat.is_cupy_array(X.model):
         raise RuntimeError(f"X is on {target}, which cannot be used: {found}")
     # The library that put X on this GPU can compute there without CuPy.
     if not portable:
         gpu.warn_once("using the slower portable engine", found)
     with gpu.explaining_memory(index):
-        return job(X, PortableEngine)
+        return job(Site(target, _as_it_is, PortableEngine))
 
 
-def _run_on_gpu(job: Job[Result], X: Array, index: int, portable: bool) -> Result:
+def _run_on_gpu(job: Job[Result], X: Source, index: int, portable: bool) -> Result:
     import cupy
 
     with gpu.explaining_memory(index), cupy.cuda.Device(index):
-        make_engine = PortableEngine if portable else _gpu_engine(index)
-        return job(to_cupy(X), make_engine)
+        make_engine = _sparse_engine(portable) if X.is_sparse else _gpu_engine(index, portable)
+        return job(Site(f"cuda:{index}", to_cupy, make_engine))
 
 
-def _gpu_engine(index: int) -> EngineFactory:
+def _workers_site(X: Source, k: int, asker: str, target: str, portable: bool) -> Site:
+    """Dask's chunks are clustered where they live, each on its worker's own GPU if on any."""
+    if target == "cpu" or (target == "auto" and not compat.is_cupy_array(X.model)):
+        return Site("cpu", to_host, _cpu_engine(X, k, portable))
+    if gpu_index(target) is not None:
+        raise ValueError(f"{asker}={target!r} names one GPU, but Dask's workers choose; use 'cuda'")
+    return Site("cuda", _to_workers_gpu, partial(_workers_engine, portable=portable))
+
+
+def _to_workers_gpu(array: Array) -> Array:
+    found = gpu.probe(None)
+    if not isinstance(found, int):
+        raise RuntimeError(f"a Dask worker's GPU cannot be used: {found}")
+    return to_cupy(array)
+
+
+def _workers_engine(data: Data, portable: bool) -> Engine:
+    return _gpu_engine(data.X.device.id, portable)(data)
+
+
+def _gpu_engine(index: int, portable: bool = False) -> EngineFactory:
+    if portable:
+        return PortableEngine
     if problem := gpu.kernel_problem(index):
         gpu.warn_once(f"using the slower portable engine on cuda:{index}", problem)
         return PortableEngine
@@ -106,10 +154,21 @@ def _gpu_engine(index: int) -> EngineFactory:
     return CudaEngine
 
 
-def _cpu_engine(X: Array, k: int) -> EngineFactory:
+def _cpu_engine(X: Source, k: int, portable: bool) -> EngineFactory:
     n, d = X.shape
-    if n * k * (d + 8) < _TINY_WORK:
+    is_tiny = n * k * (d + 8) < _TINY_WORK
+    if X.is_sparse:
+        return _sparse_engine(portable or is_tiny)
+    if portable:
+        return PortableEngine
+    if is_tiny:
         return direct.DirectEngine if n <= direct.MAX_ROWS else PortableEngine
     from .._engines.cpu import CpuEngine
 
     return CpuEngine
+
+
+def _sparse_engine(portable: bool) -> EngineFactory:
+    from .._engines.sparse import sparse_engine
+
+    return partial(sparse_engine, portable=portable)

@@ -1,122 +1,118 @@
-"""Builds the engine on rows that are on their device, once their values are checked and scaled."""
+"""Builds the engine, once the values of the rows and centres are checked and scaled."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal
 
-import array_api_compat as compat
 import numpy as np
 
-from .._data import Data
+from .._data import Data, PerRow
 from .._engines.protocol import Engine
-from .._namespace import Array, dtype_name, namespace, to_host, widest_float
+from .._namespace import Array, to_host
 from . import scaling
 from .arrays import not_finite
-from .transfer import beside
-from .weights import normalise
-
-_SINGLE = {"float32", "float16", "bfloat16", "int8", "uint8", "bool"}
-_READ_IN_PLACE = _SINGLE - {"bool"} | {"float64", "int16", "uint16"}
+from .budget import Demand
+from .holding import hold
+from .placement import Site
+from .recipe import Recipe
+from .source import Source
+from .transfer import beside, like
+from .unit import unit_rows
 
 
 @dataclass(frozen=True, slots=True)
 class Prepared:
     """An engine, and the way back from its units to the caller's."""
 
+    X: Source
     engine: Engine
     centers: Array | None
     """The caller's centres, in the engine's units and the dtype `data.wide`."""
     half_scale: float | Array | None = None
     weight_exponent: int = 0
 
-    def restore_centers(self, centers: Array) -> Array:
-        """A copy of `centers` in the caller's units."""
+    def export_centers(self, centers: Array) -> Array:
+        """A copy in the caller's units, library and device."""
         if self.half_scale is None:
-            return self.engine.data.xp.asarray(centers, copy=True)
-        return scaling.scale(centers, 1 / self.half_scale)
+            return like(self.engine.data.xp.asarray(centers, copy=True), self.X.model)
+        return like(scaling.scale(centers, 1 / self.half_scale), self.X.model)
 
-    def restore_costs(self, costs: Array) -> Array:
-        data = self.engine.data
-        if self.half_scale is not None:
-            costs = self.restore_centers(self.restore_centers(costs))
-        with np.errstate(over="ignore"):
-            return data.xp.astype(costs, data.dtype, copy=False)
+    def export_rows(self, values: PerRow) -> Array:
+        joined = self.engine.data.join(values)
+        return joined if self.X.kind == "dask" else like(joined, self.X.model)
+
+    def export_costs(self, costs: PerRow) -> Array:
+        return self.export_rows(self.engine.data.map(_restore_costs, costs, self.half_scale))
 
     def restore_total(self, total: float) -> float:
-        """A weighted sum of squares in the caller's units."""
+        """A weighted sum of costs in the caller's units."""
         exponent = 0 if self.half_scale is None else round(math.log2(self.half_scale))
         try:
-            return math.ldexp(total, self.weight_exponent - 4 * exponent)
+            power = self.weight_exponent - 4 * exponent - self.engine.data.is_spherical
+            return math.ldexp(total, power)
         except OverflowError:
             return math.inf
 
 
-def is_single(source: Array) -> bool:
-    """Whether centres for `source` are float32."""
-    return dtype_name(source.dtype) in _SINGLE or widest_float(source) == namespace(source).float32
+def _restore_costs(part: Data, costs: Array, half_scale: float | Array | None) -> Array:
+    if part.is_spherical:
+        costs = costs / 2  # |x - c|^2 = 2 (1 - cosine)
+    if half_scale is not None:
+        costs = scaling.scale(scaling.scale(costs, 1 / half_scale), 1 / half_scale)
+    with np.errstate(over="ignore"):
+        return part.xp.astype(costs, part.dtype, copy=False)
 
 
 def prepare(
-    X: Array,
-    make_engine: Callable[[Data], Engine],
-    single: bool,
+    X: Source,
+    site: Site,
+    demand: Demand,
     *,
+    is_spherical: bool = False,
     weights: Array | None = None,
     centers: Array | None = None,
     centers_name: Literal["centers", "init"] = "centers",
     check_finite: bool = True,
 ) -> Prepared:
     """With `check_finite=False`, nothing is read from a device."""
-    xp, wide = namespace(X), widest_float(X)
-    data = Data(_as_rows(X), None, xp, compat.device(X), xp.float32 if single else wide, wide)
-    weight_exponent = 0
-    if weights is not None:
-        weights, weight_exponent = normalise(data, weights)
-        data = replace(data, weights=weights)
-    engine = make_engine(data)
+    recipe = Recipe(site.fetch, X.is_single, is_spherical, check_finite)
+    engine, weight_exponent = hold(X, site, recipe, weights, demand)
+    data, xp = engine.data, engine.data.xp
 
     # X as it came: wide integers have become float64 since, but their squares are safe.
-    are_rows_safe = scaling.is_safe_dtype(data, X)
+    are_rows_safe = scaling.is_safe_dtype(data, X.model)
     is_all_safe = are_rows_safe and (centers is None or scaling.is_safe_dtype(data, centers))
     centers = None if centers is None else beside(data, centers)
-    if is_all_safe and not check_finite:
-        return Prepared(engine, centers)
+    if is_spherical and centers is not None:
+        centers = _unit_centers(data, centers, centers_name, check_finite)
+    if is_spherical or (is_all_safe and not check_finite):
+        return Prepared(X, engine, centers, None, weight_exponent)
 
-    peak, farthest = _magnitudes(engine, centers, centers_name, check_finite)
+    peak, farthest = _magnitudes(X, engine, centers, centers_name, check_finite)
     half_scale = scaling.half_scale_for(data, peak)
+    edge = scaling.edge(data)
+    if centers_name == "init":  # an empty cluster keeps its start, in the dtype of centres
+        edge = min(edge, float(xp.finfo(data.dtype).max))
     if half_scale is not None and not are_rows_safe:
-        del engine  # it may hold a copy of the rows
-        rows = scaling.scale(xp.astype(data.X, wide, copy=False), half_scale)
-        engine = make_engine(replace(data, X=rows))
+        del engine, data  # they may hold a copy of the rows
+        engine, _ = hold(X, site, recipe._replace(half_scale=half_scale), weights, demand)
     if centers is not None:
-        edge = scaling.edge(data)
-        if centers_name == "init":  # an empty cluster keeps its start, in the dtype of centres
-            edge = min(edge, float(xp.finfo(data.dtype).max))
         if half_scale is not None:
             centers = scaling.scale(centers, half_scale)
         if half_scale is not None or farthest > edge:
             # Not `clip`: array-api-compat's reads from the device.
             centers = xp.where(centers > edge, edge, xp.where(centers < -edge, -edge, centers))
-    return Prepared(engine, centers, half_scale, weight_exponent)
+    return Prepared(X, engine, centers, half_scale, weight_exponent)
 
 
-def _as_rows(X: Array) -> Array:
-    """X in a dtype and an order that engines read. It is copied only if it is in another."""
-    xp, name = namespace(X), dtype_name(X.dtype)
-    if name == "bool":
-        X = X.view(xp.uint8) if isinstance(X.dtype, np.dtype) else xp.astype(X, xp.uint8)
-    dtype = X.dtype if name == "bool" or name in _READ_IN_PLACE else widest_float(X)
-    if xp is np:
-        X = np.ascontiguousarray(X, dtype)
-        return X if X.flags.aligned else X.copy()
-    if compat.is_cupy_array(X):
-        return xp.ascontiguousarray(X, dtype)
-    return xp.astype(X, dtype, copy=False)
+def _unit_centers(data: Data, centers: Array, name: str, check: bool) -> Array:
+    """In the dtype of the rows, so that a row and a centre in one direction are equal."""
+    unit = unit_rows(name, replace(data.beside(centers), spare_bytes=data.spare_bytes), check)
+    return data.xp.astype(unit, data.wide, copy=False)
 
 
 def _magnitudes(
-    engine: Engine, centers: Array | None, centers_name: str, check_finite: bool
+    X: Source, engine: Engine, centers: Array | None, centers_name: str, check_finite: bool
 ) -> tuple[float | Array, float | Array]:
     """The magnitude that sets the scale, and the centres' largest. They take at most one read."""
     data, xp = engine.data, engine.data.xp
@@ -132,7 +128,7 @@ def _magnitudes(
     elif check_finite:
         peak, farthest, decisive = to_host(xp.stack((peak, farthest, decisive))).tolist()
     if check_finite and not math.isfinite(peak):
-        raise not_finite("X", data.X)
+        raise X.not_finite()
     if check_finite and not math.isfinite(farthest):
         raise not_finite(centers_name, centers)
     return decisive, farthest

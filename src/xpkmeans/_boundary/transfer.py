@@ -66,7 +66,7 @@ def like(array: Array, model: Array) -> Array:
 def beside(data: Data, array: Array) -> Array:
     """Centres or weights from anywhere, on the data's device, contiguous, of dtype `data.wide`."""
     xp = data.xp
-    if compat.is_cupy_array(data.X) and gpu_index(location(array)) is not None:
+    if compat.is_cupy_namespace(xp) and gpu_index(location(array)) is not None:
         return xp.ascontiguousarray(to_cupy(array), dtype=data.wide)
     if xp is not np and namespace(array) is xp and compat.device(array) == data.device:
         return xp.astype(array, data.wide, copy=False)

@@ -2,21 +2,18 @@
 
 import math
 
-from .._data import Data
-from .._namespace import Array, to_host
+from .._namespace import Array, namespace, to_host
 from .arrays import not_finite
-from .transfer import beside
 
 
-def normalise(data: Data, weights: Array) -> tuple[Array | None, int]:
+def normalise(weights: Array) -> tuple[Array | None, int]:
     """Weights below 1, or None if all are 1, and the power of two that restores them."""
-    xp = data.xp
-    weights = beside(data, weights)
+    xp = namespace(weights)
     least, most = to_host(xp.stack((xp.min(weights), xp.max(weights)))).tolist()
     if not (math.isfinite(least) and math.isfinite(most)):
-        raise not_finite("sample_weight", weights)
+        raise not_finite("sample_weight", to_host(weights))
     if least < 0:
-        row = int(xp.argmin(weights))
+        row = int(to_host(weights).argmin())
         raise ValueError(f"sample_weight is {least} in row {row}; weights must be at least 0")
     if most == 0:
         raise ValueError("sample_weight is zero in every row; give at least one a positive weight")

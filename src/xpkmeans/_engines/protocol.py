@@ -3,9 +3,9 @@
 import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from typing import ClassVar, NamedTuple, TypeAlias, TypeVar
+from typing import NamedTuple, TypeAlias, TypeVar
 
-from .._data import Data
+from .._data import Data, PerRow
 from .._namespace import Array
 
 Review = TypeVar("Review")
@@ -48,8 +48,8 @@ class Engine(ABC):
     neither read nor change that state.
     """
 
-    name: ClassVar[str]
-    labels: Array
+    name: str
+    labels: PerRow
     """(n,) int32, from the last `step` or `adopt`."""
 
     def __init__(self, data: Data) -> None:
@@ -60,14 +60,14 @@ class Engine(ABC):
         """The largest magnitude in X as a 0-d array: not finite if any value is not."""
 
     @abstractmethod
-    def nearest(self, centers: Array) -> Array:
+    def nearest(self, centers: Array) -> PerRow:
         """Each row's nearest centre, as a new int32 array. A non-finite row gets any valid one."""
 
     @abstractmethod
-    def costs(self, centers: Array, labels: Array) -> Array:
+    def costs(self, centers: Array, labels: PerRow) -> PerRow:
         """Each row's squared distance to `centers[label]`, by direct differences, unweighted."""
 
-    def assign(self, centers: Array) -> tuple[Array, Array]:
+    def assign(self, centers: Array) -> tuple[PerRow, PerRow]:
         """`nearest` and its `costs`, which an engine may find in one pass.
 
         The rows may be unchecked: one that is not finite gets a cost that is not.
@@ -80,12 +80,16 @@ class Engine(ABC):
         """Label each row with its nearest centre, and tally."""
 
     @abstractmethod
-    def adopt(self, labels: Array, anchors: Array) -> Tally:
+    def adopt(self, labels: PerRow, anchors: Array) -> Tally:
         """Take the given labels, nearest or not, and tally afresh about the given points."""
 
     @abstractmethod
     def forget(self) -> None:
         """Drop the state. Arrays that were handed out stay as they are."""
+
+    def beside(self, rows: Array, weights: Array | None) -> "Engine":
+        """An engine for some dense rows on the same device."""
+        return type(self)(self.data.beside(rows, weights))
 
     @contextlib.contextmanager
     def iterating(
@@ -107,3 +111,6 @@ class Engine(ABC):
             return tally, centers, review(tally, centers)
 
         yield iterate
+
+
+EngineFactory: TypeAlias = Callable[[Data], Engine]

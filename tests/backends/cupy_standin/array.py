@@ -60,7 +60,7 @@ class ndarray:
         machines[-1].reads.append(self.size)
         return self._host.copy()
 
-    def set(self, values):
+    def set(self, values, stream=None):
         machines[-1].uploads.append(self.size)
         np.copyto(self._host, values, casting="no")
 

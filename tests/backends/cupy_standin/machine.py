@@ -31,6 +31,8 @@ class Machine:
     uploads: list[int] = field(default_factory=list)
     used: int = 0
     peak: int = 0
+    pinned: int = 0
+    """Bytes of pinned host memory in use."""
 
     def allocate(self, buffer):
         """Charge for a NumPy array until it is collected."""
@@ -108,6 +110,16 @@ class Device:
         return machines[-1].capacity - machines[-1].used, machines[-1].capacity
 
 
+class PinnedMemory(bytearray):
+    def __init__(self, size):
+        super().__init__(size)
+        self.machine = machines[-1]
+        self.machine.pinned += size
+
+    def __del__(self):
+        self.machine.pinned -= len(self)
+
+
 class Stream:
     """Work is done as it is queued, so a stream orders nothing."""
 
@@ -123,6 +135,12 @@ class Stream:
 
     def synchronize(self):
         machines[-1].reads.append(0)
+
+    def record(self):
+        return object()
+
+    def wait_event(self, event):
+        pass
 
 
 Stream.null = Stream(null=True)

@@ -1,6 +1,6 @@
 """`cupy` and its submodules, as far as xpkmeans and array-api-compat use them."""
 
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 
 import numpy as np
 
@@ -99,6 +99,7 @@ _module(
     empty=empty,
     empty_like=empty_like,
     from_dlpack=lambda tensor: tensor.__dlpack__(),
+    get_default_memory_pool=lambda: SimpleNamespace(free_bytes=lambda: 0),
     ndarray=ndarray,
 )
 _module("cupy.fft")
@@ -106,6 +107,8 @@ _module("cupy.linalg", lstsq=lift(np.linalg.lstsq))
 _module(
     "cupy.cuda",
     Device=machine.Device,
+    PinnedMemory=machine.PinnedMemory,
+    PinnedMemoryPointer=lambda memory, offset: memory,
     Stream=machine.Stream,
     get_current_stream=machine.get_current_stream,
 )

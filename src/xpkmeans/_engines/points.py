@@ -1,8 +1,8 @@
 """Distances within a small set of points, such as a sample or the centres, by matrix products."""
 
 from .._data import Data
-from .._engines.origin import median
 from .._namespace import Array
+from .origin import median
 
 TIE = 2.0**-36
 """Sums within this share of each other count as equal, so that devices agree however they round."""

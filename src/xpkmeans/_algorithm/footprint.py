@@ -1,0 +1,40 @@
+"""Upper estimates of the memory that the algorithm holds beside its engine."""
+
+from .._engines.points import TABLE_ELEMENTS
+from .fit import Plan
+from .grouping import COPY_ELEMENTS
+from .pools import pool_size
+
+# Bytes for each row: labels, costs and running totals, of which a phase holds a few at a time.
+_ASSIGN_ROW = 20
+_LLOYD_ROW = 28
+_SEEDING_ROW = 44
+_DEEP_ROW = 72
+_LINE_ROW = 320
+_WEIGHT_ROW = 24
+# Bytes for each of the k x d values: centres, tallies and their temporaries.
+_CENTER_VALUE = 96
+# Bytes for each value of a table of distances, or of rows that are taken out of X.
+_TABLE_VALUE = 48
+
+
+def assign_bytes(n: int, d: int, k: int) -> int:
+    return _ASSIGN_ROW * n + _CENTER_VALUE * k * d
+
+
+def fit_bytes(n: int, d: int, plan: Plan, init: str | None, is_weighted: bool) -> int:
+    k, is_deep = plan.k, plan.refine is True
+    row, values = _LLOYD_ROW, min(COPY_ELEMENTS // 2, n * d)
+    if init is not None:
+        row = _SEEDING_ROW
+    if init in ("auto", "k-means++", "k-means||"):
+        size = pool_size(n, d, k)
+        values = max(values, size * (d + 2) + min(TABLE_ELEMENTS, (k + 12) * size))
+    if init == "auto" or is_deep:  # samples of the clusters to split, and the table of merges
+        values = max(values, min(TABLE_ELEMENTS, max(96 * d * (k // 2 + 3), 3 * k * k)))
+    if is_deep:
+        row, k = _LINE_ROW if d == 1 else _DEEP_ROW, 2 * k
+        values = max(values, min(TABLE_ELEMENTS // 2, n * (k + d)))
+    if init == "k-means||":
+        k = 8 * max(k, 32)
+    return (row + _WEIGHT_ROW * is_weighted) * n + _CENTER_VALUE * k * d + _TABLE_VALUE * values

@@ -1,0 +1,177 @@
+"""Decides how much of X is held at a time, from upper estimates of what everything takes."""
+
+import sys
+from typing import NamedTuple
+
+import array_api_compat as compat
+import numpy as np
+
+from .._namespace import dtype_name
+from .placement import Site
+from .recipe import READ_IN_PLACE, Recipe
+from .source import Source
+from .transfer import gpu_index, location
+
+# What a chunk takes for each row while it is worked on: its engine, and temporaries.
+_WORKING_ROW_BYTES = 96
+# What an engine holds between passes, for each row and for each of the k x d values of centres.
+_CPU_ROW_BYTES = 16
+_GPU_ROW_BYTES = 64
+_CENTER_BYTES = 96
+# A skipped chunk's tally, for each such value.
+_TALLY_BYTES = 16
+# The least scratch of an engine, and the objects around each chunk.
+_SCRATCH_BYTES = 3 << 19
+_CHUNK_BYTES = 1 << 12
+
+# Shorter chunks would cost more to keep track of than they hold.
+_LEAST_ROWS = 1024
+_LEAST_VALUES = 1 << 16
+# Longer ones gain nothing, and leave less to keep.
+_MOST_ROWS = 1 << 20
+_MOST_BYTES = 1 << 27
+
+# With no `memory_limit`, rows on disk get this much beyond the minimum. A memory map needs it
+# only for bounds, since the system caches its pages.
+_MAPPED_SPARE_BYTES = 3 << 26
+_READ_SPARE_BYTES = 1 << 30
+# The rest of a GPU's free memory is left for fragments, and for its libraries.
+_GPU_SHARE = 0.85
+# The rest of the memory of Dask's workers is left for their tasks, and for the caller's data.
+_DASK_SHARE = 0.4
+
+
+class Demand(NamedTuple):
+    k: int
+    own_bytes: int
+    """What the algorithm holds, however the rows are divided."""
+    limit: int | None
+
+
+class Division(NamedTuple):
+    chunk_rows: int | None
+    """None if X is held whole."""
+    spare_bytes: int | None = None
+    """For each engine."""
+    n_kept: int = 0
+    """The chunks whose rows and bounds stay in memory."""
+    can_skip: bool = False
+
+
+class _RowCosts(NamedTuple):
+    """Bytes for each row."""
+
+    kept: float
+    working: float
+
+
+def divide(X: Source, site: Site, recipe: Recipe, demand: Demand) -> Division:
+    is_moved = gpu_index(site.name) is not None and location(X.model) == "cpu"
+    if demand.limit is None and X.kind == "memory" and not is_moved:
+        return Division(None)
+    (n, d), costs = X.shape, _row_costs(X, site, recipe)
+    engine_bytes = _CENTER_BYTES * demand.k * (d + 8)
+    fixed = demand.own_bytes + engine_bytes + _SCRATCH_BYTES
+    least_rows = min(n, _LEAST_ROWS, max(_LEAST_VALUES // d, 1))
+    least = int(fixed + least_rows * costs.working + _CHUNK_BYTES * -(-n // least_rows))
+    if demand.limit is not None and demand.limit < least:
+        raise ValueError(
+            f"memory_limit is {demand.limit} bytes, but this call needs at least {least}; "
+            "raise it, or leave it out"
+        )
+    if X.kind == "dask":
+        return _divide_dask(X, demand, costs, least, engine_bytes)
+
+    limit = demand.limit or sys.maxsize
+    if is_moved:
+        free = int(_GPU_SHARE * _free_gpu_bytes())
+        if fixed + n * costs.working <= min(limit, free):
+            return Division(None, demand.limit and int(limit - fixed - n * costs.working))
+        limit = max(min(limit, demand.own_bytes + free), least)  # per-row values stay on the host
+    elif demand.limit is None:
+        limit = least + (
+            _MAPPED_SPARE_BYTES if _is_in_place(X, site, recipe) else _READ_SPARE_BYTES
+        )
+    if not is_moved and (spare := int(limit - fixed - n * costs.working)) >= 0:
+        return Division(None, spare)
+
+    rows = least_rows + int((limit - least) / 4 / costs.working)
+    rows = min(rows, max(min(_MOST_ROWS, int(_MOST_BYTES / costs.working)), least_rows), n)
+    rows = _aligned(X, rows)
+    n_chunks = -(-n // rows)
+    left = max(limit - fixed - rows * costs.working - _CHUNK_BYTES * n_chunks, 0)
+    tallies = n_chunks * _TALLY_BYTES * demand.k * (d + 8)
+    each = rows * costs.kept + engine_bytes
+    can_skip = n_chunks * each > left > 2 * tallies
+    left -= can_skip * tallies
+    n_kept = min(int(left / each), n_chunks)
+    return Division(rows, int((left - n_kept * each) / (n_kept + 1)), n_kept, can_skip)
+
+
+def _is_in_place(X: Source, site: Site, recipe: Recipe) -> bool:
+    """Whether engines read the caller's own memory."""
+    rows = X.rows
+    return (
+        (isinstance(rows, np.ndarray) or compat.is_cupy_array(rows))
+        and location(rows) == site.name
+        and rows.flags.c_contiguous
+        and rows.dtype == X.model.dtype
+        and dtype_name(rows.dtype) in READ_IN_PLACE
+        and not recipe.is_spherical
+        and recipe.half_scale is None
+    )
+
+
+def _row_costs(X: Source, site: Site, recipe: Recipe) -> _RowCosts:
+    (n, d), name = X.shape, dtype_name(X.model.dtype)
+    stored = held = X.nbytes / n
+    if _is_in_place(X, site, recipe):
+        stored = held = 0
+    elif X.is_sparse:
+        stored *= 4 if recipe.is_spherical else 1
+    elif recipe.half_scale is not None or name not in READ_IN_PLACE or recipe.is_spherical:
+        held = d * (4 if recipe.is_single and recipe.half_scale is None else 8)
+    # A GPU's engine has a float16 copy, and at most as much in marks.
+    engine = _CPU_ROW_BYTES if site.name == "cpu" else _GPU_ROW_BYTES + 4 * max(d, 16)
+    # One block is being read while another is worked on.
+    return _RowCosts(held + engine, held + engine + 2 * stored + _WORKING_ROW_BYTES)
+
+
+def _aligned(X: Source, rows: int) -> int:
+    """A whole number of the file's own chunks, so that none is decoded twice."""
+    own = getattr(X.rows, "chunks", None) if X.kind == "disk" else None
+    return rows - rows % own[0] if own and isinstance(own[0], int) and own[0] <= rows else rows
+
+
+def _free_gpu_bytes() -> int:
+    cupy = sys.modules["cupy"]
+    return int(cupy.cuda.Device().mem_info[0] + cupy.get_default_memory_pool().free_bytes())
+
+
+def _divide_dask(
+    X: Source, demand: Demand, costs: _RowCosts, least: int, engine_bytes: int
+) -> Division:
+    """The chunks are the caller's. Those beyond the budget are computed again for every pass."""
+    lengths = X.rows.chunks[0]
+    sizes = np.cumsum(np.array(lengths) * costs.kept + engine_bytes)
+    if demand.limit is not None:
+        left = demand.limit - least
+    elif sizes[-1] <= _READ_SPARE_BYTES or compat.is_cupy_array(X.model):
+        return Division(max(lengths), None, len(lengths))
+    else:
+        left = int(_DASK_SHARE * _dask_memory())
+    n_kept = int(np.searchsorted(sizes, left, side="right"))
+    spare = (left - (sizes[n_kept - 1] if n_kept else 0)) / (n_kept + 1)
+    return Division(max(lengths), int(spare), n_kept)
+
+
+def _dask_memory() -> int:
+    import distributed
+
+    try:
+        workers = distributed.get_client().scheduler_info(n_workers=-1)["workers"].values()
+    except ValueError:  # the local scheduler
+        workers = []
+    return int(
+        sum(worker["memory_limit"] or 0 for worker in workers) or distributed.system.MEMORY_LIMIT
+    )

@@ -1,0 +1,98 @@
+"""Puts X on an engine: whole, streamed in chunks, or where Dask has it."""
+
+from dataclasses import replace
+from functools import partial
+
+import array_api_compat as compat
+import numpy as np
+
+from .._data import Data, chunks
+from .._engines.protocol import Engine
+from .._engines.shards.data import ShardedData
+from .._engines.shards.engine import ShardedEngine
+from .._engines.shards.shard import Opener, Outline, Shard, Shards
+from .._engines.shards.skipping import SkippingEngine
+from .._engines.shards.stream import Stream
+from .._namespace import Array, to_host
+from .budget import Demand, Division, divide
+from .placement import Site
+from .recipe import Recipe
+from .source import Source
+from .transfer import beside, gpu_index, location
+from .upload import Uploader
+from .weights import normalise
+
+_HOST = np.empty(0)
+
+
+def hold(
+    X: Source, site: Site, recipe: Recipe, weights: Array | None, demand: Demand
+) -> tuple[Engine, int]:
+    """The engine, and the power of two that restores its weights."""
+    if X.kind == "memory" and site.name == location(X.model) and not X.is_sparse:
+        rows = site.fetch(X.rows)  # the same memory, in the library that will work on it
+        X = Source(rows, rows, "memory")
+    division = divide(X, site, recipe, demand)
+    recipe = recipe._replace(spare_bytes=division.spare_bytes)
+    if division.chunk_rows is None:
+        data = recipe.open(X.whole())
+    else:
+        # Centres and per-row values stay with rows that are on the site, and else on the host.
+        is_home = X.kind == "memory" and site.name == location(X.model)
+        data = recipe.describe(X.model if is_home else _HOST, Outline(X.shape))
+    exponent = 0
+    if weights is not None:
+        is_lazy = compat.is_dask_array(weights)
+        weights, exponent = normalise(weights.astype(float) if is_lazy else beside(data, weights))
+        data = replace(data, weights=weights)
+    if division.chunk_rows is None:
+        return site.make_engine(data), exponent
+
+    opener = Opener(recipe.open_part, site.make_engine)
+    if X.kind == "dask":
+        shards = _cluster(X, data, recipe, opener, division)
+    else:
+        shards = _stream(X, site, data, opener, division)
+    sharded = ShardedData(**vars(data) | {"X": shards, "weights": None})
+    if weights is not None:
+        sharded = replace(sharded, weights=sharded.map(_weights))
+    can_skip = division.can_skip and data.xp is np
+    return (SkippingEngine if can_skip else ShardedEngine)(sharded), exponent
+
+
+def _weights(part: Data) -> Array:
+    return part.weights
+
+
+def _stream(X: Source, site: Site, data: Data, opener: Opener, division: Division) -> Shards:
+    (n, d), size = X.shape, division.chunk_rows or 0
+    shards = []
+    for index, rows in enumerate(chunks(n, size)):
+        weights = None if data.weights is None else data.weights[rows]
+        outline = Outline((rows.stop - rows.start, d))
+        part = replace(data, X=outline, weights=weights, shard=index, first_row=rows.start)
+        shards.append(Shard(part, opener, is_kept=index < division.n_kept))
+    edges = [*range(0, n, size), n]
+    if gpu_index(site.name) is None or location(X.model) != "cpu" or X.is_sparse:
+        return Stream(shards, edges, X.read)
+    upload = Uploader(X.nbytes // n * size)
+    return Stream(shards, edges, lambda rows: upload(to_host(X.read(rows))))
+
+
+def _cluster(X: Source, data: Data, recipe: Recipe, opener: Opener, division: Division) -> Shards:
+    import dask.array as da
+
+    from .._engines.shards.cluster import Cluster
+
+    weights = data.weights
+    if isinstance(weights, np.ndarray):
+        weights = da.from_array(weights, chunks=X.rows.chunks[:1], name=False)
+    describe = partial(_describe_chunk, recipe, X.model, X.shape[1])
+    return Cluster(X.rows, weights, describe, opener, division.n_kept)
+
+
+def _describe_chunk(
+    recipe: Recipe, model: Array, d: int, index: int, first_row: int, n: int, weights: Array | None
+) -> Data:
+    part = recipe.describe(model, Outline((n, d)), index, first_row)
+    return part if weights is None else replace(part, weights=beside(part, weights))

@@ -1,0 +1,72 @@
+"""Brings the caller's rows, whole or a block at a time, into the form that engines read."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import array_api_compat as compat
+import numpy as np
+
+from .._data import Data
+from .._namespace import Array, dtype_name, is_sparse, namespace, widest_float
+from . import scaling, sparse
+from .arrays import as_real_array
+from .source import SINGLE
+from .transfer import beside
+from .unit import unit_rows
+
+READ_IN_PLACE = SINGLE | {"float64", "int16", "uint16"}
+
+
+class Recipe(NamedTuple):
+    fetch: Callable[[Array], Array]
+    is_single: bool
+    is_spherical: bool
+    check_finite: bool
+    half_scale: float | Array | None = None
+    spare_bytes: int | None = None
+
+    def describe(self, model: Array, X: Any, shard: int = 0, first_row: int = 0) -> Data:
+        """Unweighted `Data` for X, in the library of `model` and on its device."""
+        xp, wide = namespace(model), widest_float(model)
+        dtype = xp.float32 if self.is_single else wide
+        return Data(
+            X, None, xp, compat.device(model), dtype, wide, self.is_spherical, self.spare_bytes,
+            shard=shard, first_row=first_row,
+        )  # fmt: skip
+
+    def open(self, block: Any, first_row: int = 0) -> Data:
+        """The same for rows that are first fetched, and copied only if they must change."""
+        if is_sparse(block):
+            rows = sparse.fetched(block, self.fetch)
+            data = self.describe(rows.data, rows, first_row=first_row)
+        else:
+            rows = _as_rows(self.fetch(block))
+            data = self.describe(rows, rows, first_row=first_row)
+        if self.is_spherical:
+            return replace(data, X=unit_rows("X", data, self.check_finite))
+        if self.half_scale is None:
+            return data
+        values = data.xp.astype(rows.data if is_sparse(rows) else rows, data.wide, copy=False)
+        values = scaling.scale(values, self.half_scale)
+        return replace(data, X=sparse.with_values(rows, values) if is_sparse(rows) else values)
+
+    def open_part(self, part: Data, block: Any) -> Data:
+        """The rows of a shard, with its weights."""
+        block = as_real_array("X", block) if isinstance(block, np.ndarray) else block
+        data = self.open(block, part.first_row)
+        return data if part.weights is None else replace(data, weights=beside(data, part.weights))
+
+
+def _as_rows(X: Array) -> Array:
+    """X in a dtype and an order that engines read. It is copied only if it is in another."""
+    xp, name = namespace(X), dtype_name(X.dtype)
+    if name == "bool":
+        X = X.view(xp.uint8) if isinstance(X.dtype, np.dtype) else xp.astype(X, xp.uint8)
+    dtype = X.dtype if name in READ_IN_PLACE else widest_float(X)
+    if xp is np:
+        X = np.ascontiguousarray(X, dtype)
+        return X if X.flags.aligned else X.copy()
+    if compat.is_cupy_array(X):
+        return xp.ascontiguousarray(X, dtype)
+    return xp.astype(X, dtype, copy=False)

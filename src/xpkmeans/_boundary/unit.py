@@ -1,0 +1,89 @@
+"""Rows at unit length, for `metric="cosine"`."""
+
+import array_api_compat as compat
+import numpy as np
+
+from .._algorithm.sphere import UNIT_ROUNDINGS
+from .._data import Data, chunks
+from .._namespace import Array, dtype_name, is_sparse, to_host
+from . import sparse
+from .arrays import not_finite
+
+# Values at a time: cache-sized on the host, enough to fill a GPU elsewhere.
+_HOST_CHUNK = 1 << 15
+_DEVICE_CHUNK = 1 << 23
+
+
+def unit_rows(name: str, data: Data, check: bool) -> Array:
+    """The directions of `data.X`, rounded once to the dtype of centres."""
+    X, xp, (n, d) = data.X, data.xp, data.X.shape
+    size = _HOST_CHUNK if xp is np else _DEVICE_CHUNK
+    if data.spare_bytes is not None:
+        size = min(size, max(data.spare_bytes // 32, _HOST_CHUNK))
+    with np.errstate(all="ignore"):  # rows without a direction are reported below
+        if is_sparse(X):
+            rows, lengths = _unit_sparse(data)
+        else:
+            rows, lengths = _unit_dense(data, list(chunks(n, size // d)))
+    if check:
+        least, most = to_host(xp.stack((xp.min(lengths), xp.max(lengths)))).tolist()
+        if not most < np.inf:
+            raise (sparse.not_finite if is_sparse(X) else not_finite)(name, X, data.first_row)
+        if least == 0:
+            raise ValueError(
+                f"{name} is zero in row {data.first_row + int(xp.argmin(lengths))}, which so has "
+                "no direction; drop such rows, or use metric='euclidean'"
+            )
+    return rows
+
+
+def _unit_dense(data: Data, parts: list[slice]) -> tuple[Array, Array]:
+    """The rows, and for each a number that is 0 or not finite where its length is."""
+    xp, X = data.xp, data.X
+    is_writeable = not compat.is_jax_array(X)
+    rows = xp.empty(X.shape, dtype=data.dtype, device=data.device) if is_writeable else []
+    lengths = []
+    for part in parts:
+        block = xp.astype(X[part, :], data.wide)
+        peaks = None
+        if _may_overflow(data):
+            peaks = _power_of_two(data, xp.max(xp.abs(block), axis=1, keepdims=True))
+            block /= peaks
+        lengths.append(xp.sqrt(xp.sum(block * block, axis=1, keepdims=True)))
+        block /= _divisors(data, lengths[-1], peaks)
+        if is_writeable:
+            rows[part, :] = xp.astype(block, data.dtype, copy=False)
+        else:
+            rows.append(xp.astype(block, data.dtype, copy=False))
+    return rows if is_writeable else xp.concat(rows), xp.concat(lengths)
+
+
+def _unit_sparse(data: Data) -> tuple[Array, Array]:
+    xp, X = data.xp, data.X
+    owners = xp.searchsorted(X.indptr[1:], data.arange(X.data.shape[0]), side="right")
+    values, peaks = xp.astype(X.data, data.wide), None
+    if _may_overflow(data):
+        peaks = _power_of_two(data, abs(X).max(axis=1).toarray()[:, 0])
+        values /= peaks[owners]
+    lengths = xp.sqrt(sparse.with_values(X, values * values) @ xp.ones(X.shape[1]))
+    values /= _divisors(data, lengths, peaks)[owners]
+    return sparse.with_values(X, xp.astype(values, data.dtype, copy=False)), lengths
+
+
+def _may_overflow(data: Data) -> bool:
+    """Whether squares may be out of range, so that rows must be scaled first."""
+    return data.wide != data.xp.float64 or dtype_name(data.X.dtype) == "float64"
+
+
+def _power_of_two(data: Data, peaks: Array) -> Array:
+    """One near each peak. Dividing by it rounds nothing."""
+    xp, limits = data.xp, data.xp.finfo(data.wide)
+    least = data.put(limits.smallest_normal, data.wide)
+    return 2.0 ** xp.floor(xp.log2(xp.maximum(peaks / 2, least)))
+
+
+def _divisors(data: Data, lengths: Array, peaks: Array | None) -> Array:
+    """The lengths, but rows of unit length stay as they are: fitted centres keep their bits."""
+    xp, rounding = data.xp, UNIT_ROUNDINGS * float(data.xp.finfo(data.dtype).eps)
+    scale = 1.0 if peaks is None else peaks
+    return xp.where(xp.abs(lengths * scale - 1) <= rounding, 1 / scale, lengths)

@@ -1,0 +1,128 @@
+"""A run of rows, and what it takes to run a task on all of them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, TypeAlias
+
+import array_api_compat as compat
+
+from ..._data import Data
+from ..._namespace import Array, namespace, on_device_of, to_host
+from ..protocol import Engine, EngineFactory, Tally
+from .anchoring import about
+
+Task: TypeAlias = Callable[..., tuple[Any, Any]]
+"""(a shard, arguments) -> (what stays with the shard, what is sent back)."""
+Join: TypeAlias = Callable[[Any, Any], Any]
+"""Combines what earlier and later shards sent."""
+
+
+class Outline(NamedTuple):
+    """Stands for rows that are not at hand."""
+
+    shape: tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Spread:
+    """A value for each shard. As a task's argument, it stands for that shard's."""
+
+    items: list[Any]
+
+
+class Call(NamedTuple):
+    """An engine's `adopt`, or its `step` if there are no labels."""
+
+    number: int
+    centers: Array
+    labels: Array | None
+
+
+Past: TypeAlias = tuple[Call, ...]
+
+
+@dataclass(frozen=True)
+class Opener:
+    """How a block of the caller's rows becomes an engine's."""
+
+    as_data: Callable[[Data, Array], Data]
+    make_engine: EngineFactory
+
+
+class Shard:
+    def __init__(self, part: Data, opener: Opener, is_kept: bool, block: Array = None) -> None:
+        """`part` has the weights, and says where per-row values live; its X is an `Outline`.
+
+        A shard that `is_kept` holds its rows and its engine's bounds from pass to pass.
+        """
+        self.part, self.opener, self.is_kept = part, opener, is_kept
+        self._rows = None if block is None else opener.as_data(part, block)
+
+    def opened(self, block: Array) -> "Shard":
+        return type(self)(self.part, self.opener, self.is_kept, block)
+
+    @property
+    def is_open(self) -> bool:
+        return self._rows is not None
+
+    @property
+    def rows(self) -> Data:
+        assert self._rows is not None
+        return self._rows
+
+    @cached_property
+    def engine(self) -> Engine:
+        return self.opener.make_engine(self.rows)
+
+    def perform(self, task: Task, *arguments: Any) -> tuple[Any, Any]:
+        with on_device_of(self.part.device):
+            return task(self, *arguments)
+
+    def forget(self) -> None:
+        if self.is_open:
+            self.engine.forget()
+
+    def tally(self, call: Call, past: Past) -> tuple[Tally, Past]:
+        """The tally about the call's centres, and what the next call must know of this one."""
+        engine, (centers, labels) = self.engine, carry((call.centers, call.labels), self.rows)
+        if labels is None and self.is_kept:
+            tally = about(self.rows, engine.step(centers), centers)
+            if tally is not None:
+                return tally, past
+            labels = engine.labels
+        tally = engine.adopt(engine.nearest(centers) if labels is None else labels, centers)
+        return about(self.rows, tally, centers) or tally, past
+
+
+class Shards(ABC):
+    def __init__(self, edges: list[int], d: int) -> None:
+        """Shard i has the rows from `edges[i]` to `edges[i + 1]`, and at least one."""
+        self.edges, self.shape = edges, (edges[-1], d)
+
+    def __len__(self) -> int:
+        return len(self.edges) - 1
+
+    @abstractmethod
+    def run(
+        self, task: Task, arguments: Sequence[Any], reads: Sequence[bool], join: Join | None
+    ) -> tuple[Spread, Any]:
+        """Run `task` on every shard, opening those that it `reads`, and `join` what they send."""
+
+    @abstractmethod
+    def concatenate(self, values: Spread) -> Array:
+        """One array of them all."""
+
+
+def own(arguments: Sequence[Any], shard: int) -> list[Any]:
+    return [value.items[shard] if isinstance(value, Spread) else value for value in arguments]
+
+
+def carry(value: Any, to: Data) -> Any:
+    """`value` with its arrays, also those in plain tuples, on the device of `to`."""
+    if type(value) is tuple:
+        return tuple(carry(item, to) for item in value)
+    if compat.is_array_api_obj(value) and namespace(value) is not to.xp:
+        return to.put(to_host(value))
+    return value

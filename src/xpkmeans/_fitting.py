@@ -1,0 +1,125 @@
+"""One fit, from checked arguments to the caller's result."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ._algorithm.empty import REPAIRS
+from ._algorithm.fit import Plan, count_rows, fit
+from ._algorithm.footprint import fit_bytes
+from ._algorithm.lloyd import Rules
+from ._algorithm.monitor import Callback, Monitor
+from ._algorithm.search import Search
+from ._algorithm.seeding import SEEDINGS
+from ._boundary import options
+from ._boundary.arrays import shaped
+from ._boundary.budget import Demand
+from ._boundary.notice import warn
+from ._boundary.placement import Site
+from ._boundary.prepare import Prepared, prepare
+from ._boundary.source import Source
+from ._boundary.transfer import like
+from ._namespace import Array
+from ._result import KMeansResult
+
+_TYPICAL_ITERATIONS = 25
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """The options of `kmeans`, checked."""
+
+    plan: Plan
+    init: str | Array
+    is_spherical: bool
+    memory_limit: int | None
+    callback: Callback | None
+    progress: bool
+
+    @property
+    def passes(self) -> int:
+        return self.plan.n_init * min(self.plan.rules.max_iter, _TYPICAL_ITERATIONS)
+
+
+def check_request(
+    shape: tuple[int, ...],
+    k: Any,
+    *,
+    init: Any,
+    n_init: Any,
+    max_iter: Any,
+    tol: Any,
+    refine: Any,
+    metric: Any,
+    on_empty: Any,
+    memory_limit: Any,
+    random_state: Any,
+    callback: Any,
+    progress: Any,
+) -> Request:
+    """`shape` is that of X. Any leading axes are expected of `init` too."""
+    *batch, n, d = shape
+    k = options.integer("k", k, n, "the number of rows in X")
+    is_named = isinstance(init, str) or init is None or callable(init)
+    if is_named:
+        options.choice("init", init, SEEDINGS, f", or an array of shape {(*batch, k, d)}")
+    else:
+        init = shaped("init", init, (*batch, k, d), "a row for each cluster, with the columns of X")
+    n_init = options.integer("n_init", n_init)
+    rules = Rules(
+        options.integer("max_iter", max_iter),
+        options.tolerance(tol),
+        options.choice("on_empty", on_empty, REPAIRS),
+    )
+    seed = options.seed(0 if not is_named and random_state is None else random_state)
+    if callback is not None and not callable(callback):
+        raise TypeError(f"callback must be a function of one argument or None, not {callback!r}")
+    return Request(
+        Plan(k, n_init, seed, options.refinement(refine), rules),
+        init,
+        options.is_cosine(metric),
+        options.memory_limit(memory_limit),
+        callback,
+        options.flag("progress", progress),
+    )
+
+
+def fit_on(site: Site, *, X: Source, weights: Array | None, request: Request) -> KMeansResult:
+    plan, name = request.plan, request.init if isinstance(request.init, str) else None
+    own_bytes = fit_bytes(*X.shape, plan, name, weights is not None)
+    ready = prepare(
+        X,
+        site,
+        Demand(plan.k, own_bytes, request.memory_limit),
+        is_spherical=request.is_spherical,
+        weights=weights,
+        centers=None if name else request.init,
+        centers_name="init",
+    )
+    watchers = request.callback, request.progress
+    with Monitor(*watchers, ready.export_centers, ready.restore_total) as monitor:
+        search = fit(ready.engine, name or ready.centers, plan, monitor)
+    return as_result(search, ready, site)
+
+
+def as_result(search: Search, ready: Prepared, site: Site) -> KMeansResult:
+    best, k, name = search.best, search.best.centers.shape[0], ready.engine.name
+    if best.n_empty:
+        warn(
+            f"X has only {k - best.n_empty} distinct rows of positive weight, "
+            f"so {best.n_empty} of the k={k} clusters are empty; lower k"
+        )
+    ready.engine.forget()  # makes room for the labels
+    return KMeansResult(
+        centers=ready.export_centers(best.centers),
+        labels=ready.export_rows(best.labels),
+        counts=like(count_rows(search), ready.X.model),
+        inertia=ready.restore_total(best.inertia),
+        distortion=np.array([ready.restore_total(total) for total in search.distortion]),
+        n_iter=len(search.distortion),
+        converged=best.converged,
+        n_relocated=search.n_relocated,
+        device=site.name,
+        engine=name,
+    )
