@@ -14,7 +14,7 @@ from workloads import WORKLOADS, Rows, Workload
 
 import xpkmeans
 from xpkmeans._algorithm.seeding import SEEDINGS
-from xpkmeans._boundary.prepare import prepare
+from xpkmeans._data import Data
 from xpkmeans._engines.cpu import CpuEngine
 
 Method = Callable[[Rows, int, int], Any]
@@ -27,7 +27,7 @@ class Score(NamedTuple):
 
 
 def seed_ours(init: str, X: Rows, k: int, seed: int) -> Any:
-    engine = prepare(X, CpuEngine, single=True).engine
+    engine = CpuEngine(Data(X, None, np, "cpu", np.float32, np.float64))
     return SEEDINGS[init](engine, k, np.random.default_rng(seed))
 
 

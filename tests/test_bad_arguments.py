@@ -5,7 +5,6 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-import scipy.sparse
 from samples import blobs
 
 from xpkmeans import assign, kmeans
@@ -44,7 +43,6 @@ BAD_ROWS = {
         "<NA> in row 1, column 1",
         "fill",
     ),
-    "sparse": (scipy.sparse.csr_array(X), TypeError, "sparse", ".toarray()"),
 }
 
 

@@ -125,7 +125,7 @@ def test_forget_frees_k_and_keeps_what_was_handed_out(backend, k):
 def test_iterating_equals_stepping(backend, rng):
     X = rows_of("float32", 300, 4)
     engine = backend.make_engine(X)
-    halve, double = (lambda tally: tally.anchors / 2), (lambda tally, centers: centers * 2)
+    halve, double = (lambda tally, _: tally.anchors / 2), (lambda tally, centers: centers * 2)
     with engine.iterating(backend.put(X[:6]), halve, double) as iterate:
         for index, given in enumerate(journey(X[:6], rng)):
             centers = backend.put(given.astype("float32", order="C"))

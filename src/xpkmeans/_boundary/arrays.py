@@ -81,7 +81,9 @@ def _as_array(name: str, value: Any) -> Array:
     if compat.is_dask_array(value):
         return as_real_array(name, value.compute())
     if _is_other_sparse(value):
-        raise TypeError(f"{name} is sparse, but not SciPy's or CuPy's; convert it to one of those")
+        raise TypeError(
+            f"{name} is sparse, but not of SciPy or CuPy; convert it, or use .to_dense()"
+        )
     if compat.is_torch_array(value):
         return value.detach().resolve_neg()
     if compat.is_jax_array(value):

@@ -15,7 +15,7 @@ from .transfer import gpu_index, location
 # What a chunk takes for each row while it is worked on: its engine, and temporaries.
 _WORKING_ROW_BYTES = 96
 # What an engine holds between passes, for each row and for each of the k x d values of centres.
-_CPU_ROW_BYTES = 16
+_CPU_ROW_BYTES = 18
 _GPU_ROW_BYTES = 64
 _CENTER_BYTES = 96
 # A skipped chunk's tally, for each such value.

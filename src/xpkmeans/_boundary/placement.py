@@ -47,8 +47,9 @@ def run_placed(
     try:
         return _run_placed(job, X, k, passes, device, engine)
     except (Exception, KeyboardInterrupt) as error:
-        # Else whoever holds the error holds pinned memory, and the shards on Dask's workers.
-        traceback.clear_frames(error.__traceback__)
+        # Else whoever holds the error holds pinned memory, or the shards on Dask's workers.
+        if X.kind != "memory":
+            traceback.clear_frames(error.__traceback__)
         raise
 
 

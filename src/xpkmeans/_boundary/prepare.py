@@ -115,7 +115,7 @@ def _magnitudes(
     X: Source, engine: Engine, centers: Array | None, centers_name: str, check_finite: bool
 ) -> tuple[float | Array, float | Array]:
     """The magnitude that sets the scale, and the centres' largest. They take at most one read."""
-    data, xp = engine.data, engine.data.xp
+    xp = engine.data.xp
     peak = farthest = decisive = engine.peak()
     if centers is not None:
         sizes = xp.abs(centers)

@@ -16,7 +16,9 @@ def self_check() -> None:
     data = Data(X, None, namespace(X), X.device, cupy.float32, cupy.float64)
     engine, reference = CudaEngine(data), PortableEngine(data)
     centers = X[:70].copy()
-    with engine.iterating(centers, lambda tally: tally.anchors + 0.25, lambda *_: None) as iterate:
+    with engine.iterating(
+        centers, lambda tally, _: tally.anchors + 0.25, lambda *_: None
+    ) as iterate:
         for is_last in (False, True):
             labels = reference.nearest(centers)
             tally, following, _ = iterate(centers, is_last)

@@ -1,4 +1,4 @@
-"""Shards that are the chunks of a Dask array. Dask schedules the tasks, and reruns the lost ones."""
+"""Shards that are the chunks of a Dask array. Dask schedules the tasks, and reruns lost ones."""
 
 import functools
 import itertools
