@@ -5,13 +5,12 @@ from typing import NamedTuple
 from .._data import Data
 from .._engines.protocol import Engine, Tally
 from .._namespace import Array, to_host
+from .sphere import onto_sphere
 
 # Moments about a far anchor cancel. They are taken again once this ratio of their size is lost.
 _CANCELLATION = 2.0**8
 # Every retake gains some 40 bits, so this many cross the whole range of float64.
 _MAX_RETAKES = 60
-# A mean of unit rows that is shorter than this many rounding errors points nowhere.
-_NO_LENGTH = 64
 
 
 class Review(NamedTuple):
@@ -36,29 +35,28 @@ class Update(NamedTuple):
 def means(data: Data, tally: Tally, before: Array) -> Array:
     """The best centres for the tally's partition, to follow the centres `before`."""
     xp = data.xp
-    centers = (
-        tally.anchors + tally.offsets / xp.where(tally.members > 0, tally.weights, 1.0)[:, None]
-    )
+    is_filled = tally.members > 0
+    centers = tally.offsets / xp.where(is_filled, tally.weights, 1.0)[:, None]
+    centers += tally.anchors
     if data.is_spherical:
-        lengths = xp.sqrt(xp.sum(centers * centers, axis=1, keepdims=True))
-        # Where the rows cancel, all directions are as good, so the centre stays.
-        has_direction = (lengths > _NO_LENGTH * xp.finfo(data.wide).eps) & (
-            tally.members[:, None] > 0
-        )
-        before = xp.astype(before, data.wide, copy=False)
-        centers = xp.where(has_direction, centers / xp.where(has_direction, lengths, 1.0), before)
+        centers = onto_sphere(data, xp.where(is_filled[:, None], centers, 0.0), before)
     return xp.astype(centers, data.dtype, copy=False)
 
 
 def review(data: Data, tally: Tally, centers: Array) -> Review:
     xp = data.xp
-    centers = xp.astype(centers, data.wide, copy=False)
+    # sum w|x - c|^2 = sum w|x - a|^2 + (c - a) . (W (c - a) - 2 sum w(x - a)).
+    # It is worked in place, since a new k x d array costs more than the arithmetic.
     shifts = centers - tally.anchors
-    # sum w|x - c|^2 = sum w|x - a|^2 - (c - a) . (2 sum w(x - a) - W (c - a))
-    savings = shifts * (2 * tally.offsets - tally.weights[:, None] * shifts)
-    errors = tally.scatter - xp.sum(savings, axis=1)
+    terms = shifts * tally.weights[:, None]
+    terms -= tally.offsets
+    terms -= tally.offsets
+    terms *= shifts
+    errors = tally.scatter + xp.sum(terms, axis=1)
     # A mean need only be accurate relative to its own size and its cluster's spread.
-    magnitude = errors + tally.weights * xp.sum(centers * centers, axis=1)
+    shifts += tally.anchors
+    shifts *= shifts
+    magnitude = errors + tally.weights * xp.sum(shifts, axis=1)
     flags = xp.concat((tally.scatter > _CANCELLATION * magnitude, tally.members == 0))
     columns = xp.concat((errors, tally.scatter, xp.astype(flags, data.wide)))
     totals = xp.sum(xp.reshape(columns, (4 * data.n_problems, -1)), axis=1)
