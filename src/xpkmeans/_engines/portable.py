@@ -13,11 +13,12 @@ from .._data import Data, chunks
 from .._namespace import Array, namespace, to_host
 from .origin import median, sample_rows
 from .protocol import Engine, Tally
-from .scatter_add import scatter_add
+from .scatter_add import affordable, scatter_add
 
 # Elements in a chunk's temporaries: cache-sized on the host, enough to fill a GPU elsewhere.
 _HOST_CHUNK = 1 << 19
 _DEVICE_CHUNK = 1 << 25
+_ELEMENT_BYTES = 32
 # The filter scales the largest magnitude to here: float32 then holds the squared norm of any
 # row, and still that of a row 10^30 times smaller.
 _FILTER_PEAK = 2.0**48
@@ -39,7 +40,8 @@ class PortableEngine(Engine):
     def __init__(self, data: Data) -> None:
         super().__init__(data)
         xp, d = data.xp, data.X.shape[1]
-        self._chunk = _HOST_CHUNK if xp is np else _DEVICE_CHUNK
+        most = _HOST_CHUNK if xp is np else _DEVICE_CHUNK
+        self._chunk = affordable(most, _ELEMENT_BYTES, data.spare_bytes)
         # Other libraries may quietly multiply float32 in a narrower format.
         honest = xp is np or (
             compat.is_cupy_namespace(xp) and os.environ.get("CUPY_TF32", "0") == "0"
@@ -90,7 +92,7 @@ class PortableEngine(Engine):
             if data.weights is not None:
                 weights = data.weights[rows, None]
                 moments = xp.concat((moments * weights, xp.sign(weights)), axis=1)
-            part = scatter_add(labels[rows], moments, k)
+            part = scatter_add(labels[rows], moments, k, data.spare_bytes)
             totals = part if totals is None else totals + part
         assert totals is not None
         moved = data.put(xp.count_nonzero(labels != self.labels), data.wide)

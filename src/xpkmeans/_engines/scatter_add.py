@@ -6,18 +6,24 @@ import numpy as np
 from .._data import chunks
 from .._namespace import Array, namespace
 
+_LEAST_BYTES = 1 << 20  # scratch memory that any budget allows
 _ONE_HOT_ELEMENTS = 1 << 22
 _NUMPY_ONE_HOT_PRODUCTS = 1 << 16  # below this, one small product beats building flat indexes
 
 
-def scatter_add(labels: Array, values: Array, k: int) -> Array:
+def affordable(most: int, item_bytes: int, spare_bytes: int | None) -> int:
+    """How many items to work on at a time."""
+    return most if spare_bytes is None else min(most, (spare_bytes + _LEAST_BYTES) // item_bytes)
+
+
+def scatter_add(labels: Array, values: Array, k: int, spare_bytes: int | None = None) -> Array:
     """(k, m): row j is the sum of the rows of `values`, (n, m) floats, whose label is j."""
     xp = namespace(values)
     if xp is np and k * values.size > _NUMPY_ONE_HOT_PRODUCTS:
         return _by_bincount(labels, values, k)
     if xp is not np and compat.is_cupy_array(values):
         return _by_exact_atomics(labels, values, k)
-    return _by_one_hot(labels, values, k)
+    return _by_one_hot(labels, values, k, affordable(_ONE_HOT_ELEMENTS, 32, spare_bytes))
 
 
 def count_labels(labels: Array, k: int) -> Array:
@@ -36,12 +42,12 @@ def _by_bincount(labels: Array, values: Array, k: int) -> Array:
     return np.bincount(cells.ravel(), values.ravel(), k * width).reshape(k, width)
 
 
-def _by_one_hot(labels: Array, values: Array, k: int) -> Array:
+def _by_one_hot(labels: Array, values: Array, k: int, elements: int) -> Array:
     xp = namespace(values)
     clusters = xp.arange(k, dtype=labels.dtype, device=compat.device(labels))[:, None]
     return sum(
         xp.astype(labels[rows] == clusters, values.dtype) @ values[rows, :]
-        for rows in chunks(labels.shape[0], _ONE_HOT_ELEMENTS // k)
+        for rows in chunks(labels.shape[0], elements // k)
     )
 
 
