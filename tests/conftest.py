@@ -16,7 +16,8 @@ from backends.declared import DEFAULT, PACKAGES, VARIABLE, declared, missing_pac
 def pytest_configure(config):
     config.addinivalue_line("markers", f"needs(*names): runs if {VARIABLE} declares them all")
     config.addinivalue_line("markers", "only(*names): `backend` takes these backends only")
-    config.addinivalue_line("markers", "large: too large for a backend that is interpreted")
+    config.addinivalue_line("markers", "large: too large for a backend that is slow to call")
+    config.addinivalue_line("markers", "engine: calls an engine with per-row arrays")
     config.addinivalue_line("markers", "heavy: set on each test that does not run by default")
     if unknown := declared() - PACKAGES.keys():
         raise pytest.UsageError(f"{VARIABLE} names {sorted(unknown)}; it takes {list(PACKAGES)}")
@@ -63,7 +64,8 @@ def _applies(item):
         or (
             name in (_names(item, "only") or BACKENDS)
             and _parameter(item, "dtype") not in BACKENDS[name].lacks
-            and not (name == "cuda-interpreted" and item.get_closest_marker("large"))
+            and (BACKENDS[name].has_arrays or not item.get_closest_marker("engine"))
+            and not (name in ("cuda-interpreted", "dask") and item.get_closest_marker("large"))
         )
     )
 

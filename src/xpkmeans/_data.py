@@ -35,7 +35,8 @@ class Data:
     spare_bytes: int | None = None
     """The most that an engine may take for what only speeds it up. None leaves it the choice."""
     n_problems: int = 1
-    """Independent problems, stacked: each has an equal run of the rows, and one of the centres."""
+    """Independent problems, stacked: each has an equal run of the rows, and one of the centres,
+    from which its labels count."""
     shard: int = 0
     first_row: int = 0
     """The place of this shard's rows among all."""

@@ -10,7 +10,9 @@ import ml_dtypes  # noqa: F401  # teaches NumPy the name "bfloat16"
 import numpy as np
 
 import xpkmeans
-from xpkmeans._boundary import placement
+from xpkmeans._boundary import budget, holding, placement
+from xpkmeans._boundary.recipe import Recipe
+from xpkmeans._boundary.source import as_source
 from xpkmeans._data import Data
 from xpkmeans._engines import direct
 from xpkmeans._engines.portable import PortableEngine
@@ -29,6 +31,8 @@ class Backend:
     """Large cases scale down to this."""
     lacks = ()
     """Dtypes that the library does not have."""
+    has_arrays = True
+    """Whether its engine takes and gives per-row values as plain arrays."""
 
     def active(self):
         """A context in which the backend works."""
@@ -96,6 +100,47 @@ class Tiny(Backend):
 
     def engine_class(self):
         return direct.DirectEngine
+
+
+class Sharded(Cpu):
+    has_arrays = False
+
+    def make_engine(self, X, weights=None):
+        X, site = as_source(self.put(X)), placement.Site("cpu", to_host, self.engine_class())
+        recipe = Recipe(to_host, X.is_single, is_spherical=False, check_finite=True)
+        return holding.hold(X, site, recipe, weights, budget.Demand(1, 0, None))[0]
+
+
+class Streamed(Sharded):
+    """Any X in three chunks: one is kept, and two are read again unless they can be skipped."""
+
+    @contextlib.contextmanager
+    def active(self):
+        def divide(X, *_):
+            return budget.Division(X.shape[0] * 2 // 5 + 1, 0, n_kept=1, can_skip=True)
+
+        with super().active(), mock.patch.object(holding, "divide", divide):
+            yield
+
+
+class Dask(Sharded):
+    """Uneven chunks, an empty one among them, on the calling thread."""
+
+    max_rows = 200_000
+
+    @contextlib.contextmanager
+    def active(self):
+        import dask
+
+        with super().active(), dask.config.set(scheduler="synchronous"):
+            yield
+
+    def put(self, values):
+        import dask.array as da
+
+        values = np.asarray(values)
+        first = len(values) // 3
+        return da.from_array(values, ((first, 0, len(values) - first), *values.shape[1:]), False)
 
 
 class Strict(Backend):
@@ -176,6 +221,8 @@ BACKENDS = {
     "cpu": Cpu,
     "numpy": Numpy,
     "tiny": Tiny,
+    "streamed": Streamed,
+    "dask": Dask,
     "strict": Strict,
     "torch": Torch,
     "cupy-standin": CupyStandIn,

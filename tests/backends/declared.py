@@ -5,11 +5,13 @@ import importlib.util
 import os
 
 VARIABLE = "XPKMEANS_TEST_BACKENDS"
-DEFAULT = {"cpu", "numpy", "tiny", "strict", "cupy-standin"}
+DEFAULT = {"cpu", "numpy", "tiny", "streamed", "strict", "cupy-standin"}
 PACKAGES = {
     "cpu": ["numba"],
     "numpy": [],
     "tiny": [],
+    "streamed": ["numba"],
+    "dask": ["dask", "numba"],
     "strict": ["array_api_strict"],
     "cupy-standin": [],
     "cuda-interpreted": ["triton"],

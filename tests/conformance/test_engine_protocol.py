@@ -9,6 +9,8 @@ from samples import blobs, near_ties
 from xpkmeans._engines.protocol import Tally
 from xpkmeans._namespace import to_host
 
+pytestmark = pytest.mark.engine
+
 DTYPES = ["float64", "float32", "float16", "bfloat16", "uint8", "int8", "int16", "uint16"]
 
 

@@ -50,7 +50,9 @@ def test_arrays_come_back_where_they_came_from(backend):
     assigned = backend.native_assign(X, result.centers)
     fitted = result.centers, result.labels, result.counts, result.membership(), steps[0].centers
     for array in (*fitted, *assigned):
-        assert (type(array), compat.device(array)) == (type(X), compat.device(X))
+        is_small = compat.is_dask_array(X) and array.shape[0] != X.shape[0]
+        model = X._meta if is_small else X
+        assert (type(array), compat.device(array)) == (type(model), compat.device(model))
     assert type(result.inertia) is float
     assert type(result.distortion) is np.ndarray
 

@@ -75,8 +75,11 @@ def _stream(X: Source, site: Site, data: Data, opener: Opener, division: Divisio
     edges = [*range(0, n, size), n]
     if gpu_index(site.name) is None or location(X.model) != "cpu" or X.is_sparse:
         return Stream(shards, edges, X.read)
-    upload = Uploader(X.nbytes // n * size)
-    return Stream(shards, edges, lambda rows: upload(to_host(X.read(rows))))
+    return Stream(shards, edges, partial(_read_to_gpu, X, Uploader(X.nbytes // n * size)))
+
+
+def _read_to_gpu(X: Source, upload: Uploader, rows: slice) -> Array:
+    return upload(to_host(X.read(rows)))
 
 
 def _cluster(X: Source, data: Data, recipe: Recipe, opener: Opener, division: Division) -> Shards:

@@ -30,7 +30,7 @@ class Tally(NamedTuple):
     members: Array
     """(k,): the number of rows of positive weight."""
     moved: Array
-    """(): the number of rows whose label this call changed."""
+    """(): the number of rows whose label this call changed; (b,) for stacked problems."""
 
 
 Iterate: TypeAlias = Callable[[Array, bool], tuple[Tally, Array, Review]]

@@ -4,6 +4,7 @@ import functools
 import itertools
 import sys
 import threading
+import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 import dask
 import dask.array as da
 import numpy as np
+from dask.highlevelgraph import HighLevelGraph
 
 from ..._data import Data
 from ..._namespace import Array, to_host
@@ -70,14 +72,12 @@ class Cluster(Shards):
 
     def concatenate(self, values: Spread) -> Array:
         _, (tail, dtype) = self.run(_form, [values], [False] * len(self), _first)
-        meta = np.empty_like(self._model, dtype, shape=(0,) * (1 + len(tail)))
-        blocks = [
-            da.from_delayed(_later(_unbox)(item), (stop - start, *tail), meta=meta)
-            for item, (start, stop) in zip(
-                values.items, itertools.pairwise(self.edges), strict=True
-            )
-        ]
-        return da.concatenate(blocks)
+        name, corner = f"xpkmeans-{uuid.uuid4().hex}", (0,) * len(tail)
+        layer = {(name, i, *corner): (_unbox, item.key) for i, item in enumerate(values.items)}
+        graph = HighLevelGraph.from_collections(name, layer, values.items)
+        chunks = (tuple(np.diff(self.edges).tolist()), *tail)
+        shape = self.shape[0], *tail
+        return da.Array(graph, name, chunks, dtype, self._model.astype(dtype), shape)
 
 
 class _Replaying(Shard):

@@ -1,0 +1,181 @@
+"""Dask arrays: on the local schedulers, and on a cluster on loopback whose workers may die."""
+
+import gc
+import os
+import pickle
+import signal
+import time
+
+import dask
+import dask.array as da
+import distributed
+import numpy as np
+import oracle
+import pytest
+from backends import cupy_standin
+from limits import least_limit
+from numpy.testing import assert_allclose, assert_array_equal
+from samples import blobs
+
+from xpkmeans import assign, kmeans
+from xpkmeans._engines.shards import cluster
+
+X = blobs(6000, 6, 12)
+START = {"init": X[:12], "tol": 0, "max_iter": 16}
+
+
+def assert_same_fit(result, expected):
+    assert isinstance(result.labels, da.Array)
+    assert type(result.centers) is type(result.counts) is np.ndarray
+    assert_array_equal(result.labels.compute(), expected.labels, strict=True)
+    assert_array_equal(result.counts, expected.counts)
+    assert_allclose(result.centers, expected.centers, rtol=1e-12)
+    assert_allclose(result.distortion, expected.distortion, rtol=1e-12)
+
+
+def chunked(rows=X, size=2000):
+    return da.from_array(rows, (size, -1))
+
+
+FORMS = {
+    "one chunk": lambda: chunked(size=-1),
+    "uneven and empty": lambda: da.from_array(X, ((0, 1, 4000, 0, 1999), (6,))),
+    "chunked columns": lambda: da.from_array(X, (2500, 4)),
+    "more than a tree's branches": lambda: chunked(size=550),
+    "unknown sizes": lambda: (both := chunked(np.concatenate((X, X + 99))))[both[:, 0] < 50],
+}
+
+
+@pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
+def test_any_chunks_give_the_in_memory_fit(form):
+    rows = form()
+    chunks = str(rows.chunks)
+    options = {"random_state": 0, "tol": 1e-3}
+    result = kmeans(rows, 12, **options)
+    assert_same_fit(result, kmeans(X, 12, **options))
+    assert (result.engine, result.device, str(rows.chunks)) == ("cpu", "cpu", chunks)
+
+
+@pytest.mark.parametrize("form", [np.asarray, lambda weights: da.from_array(weights, 1700)])
+def test_weights_may_be_chunked_otherwise(form):
+    weights = np.arange(6000) % 4
+    result = kmeans(chunked(), 12, sample_weight=form(weights), **START)
+    assert_same_fit(result, kmeans(X, 12, sample_weight=weights, **START))
+    weights[5000] = -1
+    with pytest.raises(ValueError, match=r"sample_weight is -1\.0 in row 5000"):
+        kmeans(chunked(), 12, sample_weight=form(weights))
+
+
+def test_assign_is_lazy_in_the_same_chunks():
+    for found, expected in zip(assign(chunked(), chunked()[:5]), assign(X, X[:5]), strict=True):
+        assert found.chunks == chunked().chunks[:1]
+        assert_array_equal(found.compute(), expected, strict=True)
+
+
+def test_a_result_pickles_whole():
+    result = kmeans(chunked(), 12, **START)
+    assert_array_equal(pickle.loads(pickle.dumps(result)).labels, result.labels.compute())
+    assert_array_equal(result.membership().sum(axis=1), result.counts)
+
+
+def test_chunks_are_computed_once_unless_a_limit_forbids_keeping_them():
+    made = []
+    rows = chunked().map_blocks(lambda block: made.append(1) or block, meta=X[:0])
+    expected = kmeans(X, 12, **START)
+    assert_same_fit(kmeans(rows, 12, **START), expected)
+    assert len(made) == 3
+    limit = least_limit(kmeans, rows, 12, **START)
+    assert_same_fit(kmeans(rows, 12, memory_limit=limit, **START), expected)
+    assert len(made) > 3 * expected.n_iter
+
+
+def test_only_tallies_and_a_few_rows_travel(monkeypatch):
+    rows, sent, on_host = blobs(200_000, 2, 6, spread=0.05), [], cluster._on_host
+    monkeypatch.setattr(cluster, "_on_host", lambda value: sent.append(value) or on_host(value))
+    for init in ("auto", rows[:6] + 50):
+        kmeans(chunked(rows, 100_000), 6, init=init, random_state=0, max_iter=20)
+    sizes = [value.size for value in sent if isinstance(value, np.ndarray)]
+    assert sum(sizes) < len(rows) / 5
+
+
+@pytest.mark.parametrize("fault", ["twice", "pickled"])
+def test_tasks_that_run_twice_or_elsewhere_change_no_bit(monkeypatch, fault):
+    expected, perform = kmeans(chunked(), 12, **START).to_numpy(), cluster._perform
+    rng, cloudpickle = np.random.default_rng(0), distributed.protocol.pickle
+
+    def faulty(*arguments):
+        if rng.random() < 0.4 and fault == "twice":
+            perform(*arguments)
+        elif rng.random() < 0.4 and fault == "pickled":
+            arguments = cloudpickle.loads(cloudpickle.dumps(arguments))
+        return perform(*arguments)
+
+    monkeypatch.setattr(cluster, "_perform", faulty)
+    with dask.config.set(scheduler="synchronous"):
+        oracle.assert_same_bits(kmeans(chunked(), 12, **START).to_numpy(), expected)
+
+
+def test_cupy_chunks_stay_on_the_gpu():
+    with cupy_standin.installed() as machine, dask.config.set(scheduler="synchronous"):
+        import cupy
+
+        rows = chunked().map_blocks(cupy.asarray, meta=cupy.asarray(X[:0]))
+        result = kmeans(rows, 12, **START)
+        assert max(machine.reads) <= 12 * 6
+        assert type(result.centers) is type(result.labels._meta) is cupy.ndarray
+        labels = [block.compute().get() for block in result.labels.to_delayed()]
+    assert_array_equal(np.concatenate(labels), kmeans(X, 12, **START).labels)
+
+
+def test_workers_choose_their_own_gpu():
+    with pytest.raises(ValueError, match="Dask's workers choose"):
+        kmeans(chunked(), 2, device="cuda:1")
+
+
+def fail_on_last(block, block_id):
+    if block_id[0] == 2:
+        raise OSError("the disk is gone")
+    return block
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning")  # the dead worker's sockets
+def test_a_cluster_survives_faults_and_is_left_clean():
+    expected = kmeans(chunked(), 12, **START).to_numpy()
+    settings = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
+    with (
+        distributed.LocalCluster(host="127.0.0.1", silence_logs=50, **settings) as local,
+        distributed.Client(local) as client,
+    ):
+
+        def kill_a_worker(step):
+            if step.iteration == 5:
+                held = client.has_what()
+                busiest = max(held, key=lambda worker: len(held[worker]))
+                os.kill(client.run(os.getpid)[busiest], signal.SIGKILL)
+
+        def is_clean():
+            return not any(client.run(lambda dask_worker: len(dask_worker.data)).values())
+
+        result = kmeans(chunked(), 12, callback=kill_a_worker, **START).to_numpy()
+        oracle.assert_same_bits(result, expected)
+        client.wait_for_workers(2)
+
+        gc.disable()  # nothing may wait for the cycle collector
+        try:
+            with pytest.raises(OSError, match="the disk is gone") as failed_read:
+                kmeans(chunked().map_blocks(fail_on_last, meta=X[:0]), 12)
+            with pytest.raises(ValueError, match="nan in row 5999, column 0") as bad_row:
+                kmeans(chunked(np.concatenate((X[:-1], X[-1:] * np.nan))), 12)
+            wait_until(is_clean)
+        finally:
+            gc.enable()
+        assert failed_read.value.__traceback__
+        assert bad_row.value.__traceback__
+    gc.collect()
