@@ -1,15 +1,14 @@
 """Sparse rows of SciPy or CuPy, in canonical CSR form. The caller's matrix is never changed."""
 
-import importlib
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
+from .._engines.sparse.csr import Csr, build
+from .._engines.sparse.csr import with_values as with_values
 from .._namespace import Array, namespace, on_device_of
 from .arrays import as_real_array, holds
-
-Csr: TypeAlias = Any
 
 
 def as_csr(name: str, matrix: Any, is_single: bool) -> Csr:
@@ -26,12 +25,8 @@ def as_csr(name: str, matrix: Any, is_single: bool) -> Csr:
         return with_values(rows, values)
 
 
-def with_values(rows: Csr, values: Array) -> Csr:
-    return _build(values, rows.indices, rows.indptr, rows.shape)
-
-
 def fetched(rows: Csr, fetch: Callable[[Array], Array]) -> Csr:
-    return _build(fetch(rows.data), fetch(rows.indices), fetch(rows.indptr), rows.shape)
+    return build(fetch(rows.data), fetch(rows.indices), fetch(rows.indptr), rows.shape)
 
 
 def nbytes(rows: Csr) -> int:
@@ -43,10 +38,3 @@ def not_finite(name: str, rows: Csr, first_row: int = 0) -> ValueError:
     first = xp.argmin(xp.astype(xp.isfinite(rows.data), xp.int8))
     row = int(xp.count_nonzero(rows.indptr <= first)) - 1
     return holds(name, float(rows.data[first]), (first_row + row, int(rows.indices[first])))
-
-
-def _build(values: Array, columns: Array, starts: Array, shape: tuple[int, int]) -> Csr:
-    library = "scipy.sparse" if isinstance(values, np.ndarray) else "cupyx.scipy.sparse"
-    rows = importlib.import_module(library).csr_matrix((values, columns, starts), shape=shape)
-    rows.has_canonical_format = True
-    return rows

@@ -1,0 +1,67 @@
+"""CSR matrices of SciPy or CuPy, and reproducible sums over their stored values."""
+
+import importlib
+import itertools
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from ..._namespace import Array, namespace, to_host
+from ..scatter_add import scatter_add
+
+Csr: TypeAlias = Any
+
+
+class Entries(NamedTuple):
+    """Stored values, row by row."""
+
+    rows: Array
+    columns: Array
+    values: Array
+    """float64."""
+
+
+def build(values: Array, columns: Array, starts: Array, shape: tuple[int, int]) -> Csr:
+    """From arrays that are in canonical form, in their library and on their device."""
+    library = "scipy.sparse" if isinstance(values, np.ndarray) else "cupyx.scipy.sparse"
+    matrix = importlib.import_module(library).csr_matrix((values, columns, starts), shape=shape)
+    matrix.has_canonical_format = True
+    return matrix
+
+
+def with_values(matrix: Csr, values: Array) -> Csr:
+    return build(values, matrix.indices, matrix.indptr, matrix.shape)
+
+
+def entries(matrix: Csr) -> Entries:
+    xp, listed = namespace(matrix.data), matrix.tocoo(copy=False)
+    return Entries(listed.row, listed.col, xp.astype(listed.data, xp.float64, copy=False))
+
+
+def lengths(matrix: Csr) -> Array:
+    """How many values each row stores."""
+    return matrix.indptr[1:] - matrix.indptr[:-1]
+
+
+def sum_by(groups: Array, values: Array, count: int) -> Array:
+    """(count,) sums. Groups that hold the same values in the same order get the same bits."""
+    xp = namespace(values)
+    if not values.shape[0]:
+        return xp.zeros(count)
+    if xp is np:
+        return np.bincount(groups, values, count)
+    return scatter_add(groups, xp.astype(values, xp.float64, copy=False)[:, None], count)[:, 0]
+
+
+def squared_lengths(matrix: Csr) -> Array:
+    rows, _, values = entries(matrix)
+    return sum_by(rows, values * values, matrix.shape[0])
+
+
+def runs(sizes: Array, budget: int) -> list[slice]:
+    """Slices that cover the items. Without its first item, each is within the budget."""
+    xp = namespace(sizes)
+    ends = xp.cumulative_sum(sizes, dtype=xp.int64)
+    cuts = xp.searchsorted(ends, xp.arange(budget, int(ends[-1]), budget), side="right")
+    edges = sorted({0, *to_host(cuts).tolist(), sizes.shape[0]})
+    return list(itertools.starmap(slice, itertools.pairwise(edges)))
