@@ -41,7 +41,6 @@ FORMS = {
     "one chunk": lambda: chunked(size=-1),
     "uneven and empty": lambda: da.from_array(X, ((0, 1, 4000, 0, 1999), (6,))),
     "chunked columns": lambda: da.from_array(X, (2500, 4)),
-    "more than a tree's branches": lambda: chunked(size=550),
     "unknown sizes": lambda: (both := chunked(np.concatenate((X, X + 99))))[both[:, 0] < 50],
 }
 
@@ -54,6 +53,13 @@ def test_any_chunks_give_the_in_memory_fit(form):
     result = kmeans(rows, 12, **options)
     assert_same_fit(result, kmeans(X, 12, **options))
     assert (result.engine, result.device, str(rows.chunks)) == ("cpu", "cpu", chunks)
+
+
+def test_many_chunks_and_large_centres(monkeypatch):
+    monkeypatch.setattr(cluster, "_BRANCHES", 2)
+    monkeypatch.setattr(cluster, "_INLINE_BYTES", 0)
+    options = {"random_state": 0, "max_iter": 3}
+    assert_same_fit(kmeans(chunked(size=1300), 12, **options), kmeans(X, 12, **options))
 
 
 @pytest.mark.parametrize("form", [np.asarray, lambda weights: da.from_array(weights, 1700)])

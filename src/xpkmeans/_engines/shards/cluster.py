@@ -22,7 +22,9 @@ from .shard import Call, Join, Opener, Past, Shard, Shards, Spread, Task
 # Summing afresh costs about half a step, and bounds what a lost engine must do again.
 _LONGEST_PAST = 12
 # What is sent is joined in a tree, so that no process holds the tallies of all shards.
-_BRANCHES = 8
+_BRANCHES = 16
+# Larger arguments get a node of their own, which reaches each worker once but takes a detour.
+_INLINE_BYTES = 1 << 21
 
 
 class Cluster(Shards):
@@ -52,23 +54,24 @@ class Cluster(Shards):
     def run(
         self, task: Task, arguments: Sequence[Any], reads: Sequence[bool], join: Join | None
     ) -> tuple[Spread, Any]:
-        # One node holds what all the tasks share, so it travels once. `...` marks the rest.
-        shared = [... if isinstance(value, Spread) else value for value in arguments]
-        order = _later(_Box((task, shared)))
+        # `...` marks the arguments of which each shard has its own.
+        order = _Box((task, [... if isinstance(value, Spread) else value for value in arguments]))
+        if _size(order.value) * len(self) > _INLINE_BYTES:
+            order = _later(order)
         spreads = [value.items for value in arguments if isinstance(value, Spread)]
-        outcomes = []
+        tasks = []
         for i, shard in enumerate(self._shards):
             block = self._blocks[i] if reads[i] and not self._is_kept[i] else None
-            outcomes.append(_later(_perform)(order, shard, block, *(own[i] for own in spreads)))
-        kept = [_later(_part_of)(outcome, 0) for outcome in outcomes]
+            tasks.append(_later(_perform)(order, shard, block, *(own[i] for own in spreads)))
+        outcomes = dask.persist(*tasks, optimize_graph=False)
         if join is None:
-            return Spread(list(dask.persist(*kept, optimize_graph=False))), None
-        sent = [_later(_part_of)(outcome, 1) for outcome in outcomes]
-        while len(sent) > 1:
+            return Spread(list(outcomes)), None
+        sent = [_later(_sent)(outcome) for outcome in outcomes]
+        while len(sent) > _BRANCHES:
             groups = range(0, len(sent), _BRANCHES)
             sent = [_later(_join)(_Box(join), *sent[at : at + _BRANCHES]) for at in groups]
-        *kept, joined = dask.persist(*kept, *sent, optimize_graph=False)
-        return Spread(kept), joined.compute(optimize_graph=False).value
+        joined = _join(_Box(join), *dask.compute(*sent, optimize_graph=False))
+        return Spread(list(outcomes)), joined.value
 
     def concatenate(self, values: Spread) -> Array:
         _, (tail, dtype) = self.run(_form, [values], [False] * len(self), _first)
@@ -132,6 +135,7 @@ class _Box:
     """Keeps Dask from looking into a value."""
 
     value: Any
+    sent: Any = None
 
     def __sizeof__(self) -> int:
         return _size(self.value)
@@ -150,11 +154,11 @@ def _perform(order: _Box, shard: Shard, block: Array, *boxes: _Box) -> _Box:
     arguments = [next(own).value if value is ... else value for value in shared]
     with np.errstate(all="ignore"):  # the caller's settings do not reach a worker
         kept, sent = (shard if block is None else shard.opened(block)).perform(task, *arguments)
-    return _Box((kept, _on_host(sent)))
+    return _Box(kept, _on_host(sent))
 
 
-def _part_of(outcome: _Box, index: int) -> _Box:
-    return _Box(outcome.value[index])
+def _sent(outcome: _Box) -> _Box:
+    return _Box(outcome.sent)
 
 
 def _join(join: _Box, *sent: _Box) -> _Box:
