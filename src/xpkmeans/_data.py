@@ -22,7 +22,7 @@ class Data:
     X: Array
     """(n, d): C-contiguous floats or integers of at most 16 bits, possibly read-only; or floats in
     canonical CSR form."""
-    weights: PerRow | None
+    weights: PerRow
     """Of dtype `wide`, from 0 to 1 and not all 0; None when all rows weigh the same."""
     xp: Namespace
     device: object

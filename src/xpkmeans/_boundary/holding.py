@@ -53,7 +53,7 @@ def hold(
         shards = _cluster(X, data, recipe, opener, division)
     else:
         shards = _stream(X, site, data, opener, division)
-    sharded = ShardedData(**vars(data) | {"X": shards, "weights": None})
+    sharded = replace(ShardedData(**vars(data)), X=shards, weights=None)
     if weights is not None:
         sharded = replace(sharded, weights=sharded.map(_weights))
     can_skip = division.can_skip and data.xp is np

@@ -60,9 +60,9 @@ class ShardedData(Data):
 
     def _select(self, indexes: Array, values: PerRow | None) -> Array:
         """Entries of `values`, or else rows. Only the shards that hold any are read."""
-        owners = np.searchsorted(self.X.edges, to_host(indexes), side="right") - 1
+        owners = np.digitize(to_host(indexes), self.X.edges[1:])
         is_owner = np.bincount(owners, minlength=len(self.X)) > 0
-        is_owner[0] |= not len(owners)  # even no rows have a dtype
+        is_owner[0] |= not owners.size  # even no rows have a dtype
         reads = is_owner.tolist()
         (found,) = self._concatenate(
             _select, indexes, values, reads, reads=values is None and reads

@@ -37,7 +37,7 @@ class ShardedEngine(Engine):
         return str(self.data.run(_name, reads=reads, join=operator.add)[1])
 
     @cached_property
-    def labels(self) -> PerRow:  # type: ignore[override]
+    def labels(self) -> PerRow:
         return self.data.map(_labels, self._states)
 
     def peak(self) -> Array:
