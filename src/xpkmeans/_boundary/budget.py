@@ -31,9 +31,9 @@ _LEAST_VALUES = 1 << 16
 _MOST_ROWS = 1 << 20
 _MOST_BYTES = 1 << 27
 
-# With no `memory_limit`, rows on disk get this much beyond the minimum. A memory map needs it
-# only for bounds, since the system caches its pages.
-_MAPPED_SPARE_BYTES = 3 << 26
+# With no `memory_limit`, rows on disk get this much beyond the minimum. The system caches the
+# pages of a memory map, so all its chunks are kept, and this is for finer bounds.
+_MAPPED_SPARE_BYTES = 7 << 26
 _READ_SPARE_BYTES = 1 << 30
 # The rest of a GPU's free memory is left for fragments, and for its libraries.
 _GPU_SHARE = 0.85
@@ -89,9 +89,9 @@ def divide(X: Source, site: Site, recipe: Recipe, demand: Demand) -> Division:
             return Division(None, demand.limit and int(limit - fixed - n * costs.working))
         limit = max(min(limit, demand.own_bytes + free), least)  # per-row values stay on the host
     elif demand.limit is None:
-        limit = least + (
-            _MAPPED_SPARE_BYTES if _is_in_place(X, site, recipe) else _READ_SPARE_BYTES
-        )
+        limit = least + _READ_SPARE_BYTES
+        if _is_in_place(X, site, recipe):
+            limit = int(least + n * costs.kept + _MAPPED_SPARE_BYTES)
     if not is_moved and (spare := int(limit - fixed - n * costs.working)) >= 0:
         return Division(None, spare)
 

@@ -75,6 +75,10 @@ class Engine(ABC):
         labels = self.nearest(centers)
         return labels, self.costs(centers, labels)
 
+    def inertia(self, centers: Array) -> float:
+        """The weighted sum of the `costs` of the engine's own labels."""
+        return float(self.data.xp.sum(self.data.weigh(self.costs(centers, self.labels))))
+
     @abstractmethod
     def step(self, centers: Array) -> Tally:
         """Label each row with its nearest centre, and tally."""

@@ -17,7 +17,7 @@ from dask.highlevelgraph import HighLevelGraph
 from ..._data import Data
 from ..._namespace import Array, to_host
 from ..protocol import Tally
-from .shard import Call, Join, Opener, Past, Shard, Shards, Spread, Task
+from .shard import Call, Join, Opener, Shard, Shards, Spread, State, Task
 
 # Summing afresh costs about half a step, and bounds what a lost engine must do again.
 _LONGEST_PAST = 12
@@ -113,21 +113,22 @@ class _Replaying(Shard):
         super().forget()
         self._done = []
 
-    def tally(self, call: Call, past: Past) -> tuple[Tally, Past]:
+    def advance(self, call: Call, state: State | None) -> tuple[State, Tally]:
         if not self.is_kept:
-            return super().tally(call, ())
+            return super().advance(call, state)
+        past = state.past if state else ()
         done, self._done = self._done, None  # until this call has ended
         if call.labels is None and done != [earlier.number for earlier in past]:
             self.engine.forget()
             for earlier in past:
-                super().tally(earlier, ())
-        tally, _ = super().tally(call, ())
+                self._tally(earlier)
+        state, tally = self._compare(state, self._tally(call))
         if call.labels is None and len(past) >= _LONGEST_PAST:
-            call = call._replace(labels=self.rows.xp.asarray(self.engine.labels, copy=True))
-            tally, _ = super().tally(call, ())
+            call = call._replace(labels=state.labels)
+            tally = self._tally(call)._replace(moved=tally.moved)
         past = (*past, call) if call.labels is None else (call,)  # `adopt` sums afresh
         self._done = [earlier.number for earlier in past]
-        return tally, past
+        return state._replace(past=past), tally
 
 
 @dataclass(frozen=True)

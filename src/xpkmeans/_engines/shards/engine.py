@@ -4,23 +4,14 @@ import itertools
 import operator
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..._data import Data, PerRow
 from ..._namespace import Array
 from ..portable import PortableEngine
 from ..protocol import Engine, Tally
 from .data import ShardedData
-from .shard import Call, Past, Shard, Spread, Task, carry
-
-
-class State(NamedTuple):
-    """What a shard's last `step` or `adopt` left."""
-
-    labels: Array
-    past: Past
-    reach: Any = None
-    """See `skipping`."""
+from .shard import Call, Shard, Spread, State, Task, carry
 
 
 class ShardedEngine(Engine):
@@ -52,6 +43,11 @@ class ShardedEngine(Engine):
     def assign(self, centers: Array) -> tuple[PerRow, PerRow]:
         both = self._ask("assign", centers)
         return self.data.map(_item, both, 0), self.data.map(_item, both, 1)
+
+    def inertia(self, centers: Array) -> float:
+        return float(
+            self.data.run(_inertia, centers, self._states, reads=True, join=operator.add)[1]
+        )
 
     def step(self, centers: Array) -> Tally:
         return self._tally(tally_shard, centers, None)
@@ -88,12 +84,13 @@ def tally_shard(
     shard: Shard, state: State | None, number: int, anchors: Array, labels: Array | None
 ) -> tuple[State, tuple[Array, ...]]:
     """The new state, and the fields of the tally that follow its anchors."""
-    part, xp = shard.part, shard.part.xp
-    tally, past = shard.tally(Call(number, anchors, labels), state.past if state else ())
-    labels = xp.asarray(carry(shard.engine.labels, part), copy=True)
-    # The engine may be a new one, which has not seen the last labels.
-    moved = labels.shape[0] if state is None else xp.count_nonzero(labels != state.labels)
-    return State(labels, past), (*carry(tuple(tally[1:-1]), part), part.put(moved, part.wide))
+    state, tally = shard.advance(Call(number, anchors, labels), state)
+    return state, carry(tuple(tally[1:]), shard.part)
+
+
+def _inertia(shard: Shard, centers: Array, state: State) -> tuple[None, Array]:
+    costs, _ = _ask(shard, "costs", centers, state.labels)
+    return None, shard.part.xp.sum(shard.part.weigh(costs))
 
 
 def _add(earlier: tuple[Array, ...], later: tuple[Array, ...]) -> tuple[Array, ...]:

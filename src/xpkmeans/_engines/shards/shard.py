@@ -40,7 +40,14 @@ class Call(NamedTuple):
     labels: Array | None
 
 
-Past: TypeAlias = tuple[Call, ...]
+class State(NamedTuple):
+    """What a shard's last call left."""
+
+    labels: Array
+    past: tuple[Call, ...] = ()
+    """See `cluster`."""
+    reach: Any = None
+    """See `skipping`."""
 
 
 @dataclass(frozen=True)
@@ -84,16 +91,30 @@ class Shard:
         if self.is_open:
             self.engine.forget()
 
-    def tally(self, call: Call, past: Past) -> tuple[Tally, Past]:
-        """The tally about the call's centres, and what the next call must know of this one."""
+    def advance(self, call: Call, state: State | None) -> tuple[State, Tally]:
+        """The tally about the call's centres."""
+        tally = self._tally(call)
+        if self.is_kept:
+            return State(carry(self.engine.labels, self.part)), tally
+        return self._compare(state, tally)
+
+    def _tally(self, call: Call) -> Tally:
         engine, (centers, labels) = self.engine, carry((call.centers, call.labels), self.rows)
         if labels is None and self.is_kept:
-            tally = about(self.rows, engine.step(centers), centers)
-            if tally is not None:
-                return tally, past
-            labels = engine.labels
+            tally = engine.step(centers)
+            if anchored := about(self.rows, tally, centers):
+                return anchored
+            n_moved = 1 * tally.moved
+            return self._tally(call._replace(labels=engine.labels))._replace(moved=n_moved)
         tally = engine.adopt(engine.nearest(centers) if labels is None else labels, centers)
-        return about(self.rows, tally, centers) or tally, past
+        return about(self.rows, tally, centers) or tally
+
+    def _compare(self, state: State | None, tally: Tally) -> tuple[State, Tally]:
+        """For an engine that may not have seen the last labels, or may overwrite the new ones."""
+        part, xp = self.part, self.part.xp
+        labels = xp.asarray(carry(self.engine.labels, part), copy=True)
+        moved = labels.shape[0] if state is None else xp.count_nonzero(labels != state.labels)
+        return State(labels), tally._replace(moved=part.put(moved, part.wide))
 
 
 class Shards(ABC):

@@ -15,8 +15,8 @@ from ..points import Points
 from ..protocol import Tally
 from .anchoring import about
 from .data import ShardedData
-from .engine import ShardedEngine, State, tally_shard
-from .shard import Shard, Spread, carry
+from .engine import ShardedEngine, tally_shard
+from .shard import Shard, Spread, State, carry
 
 # Far more than float64 can round a distance by.
 _MARGIN = 1 + 2.0**-30
