@@ -1,9 +1,12 @@
 """The engines for sparse rows. See docs/sparse.md for how they stay exact.
 
-engine     the protocol, on the API that SciPy and CuPy share; start here
-costs      direct differences from the stored values alone
-csr        what both need of a CSR matrix
+engine               the protocol, on the API that SciPy and CuPy share; start here
+compiled, kernels    its passes as Numba kernels, for the CPU
+costs                direct differences from the stored values alone
+csr                  what they all need of a CSR matrix
 """
+
+import numpy as np
 
 from ..._data import Data
 from ..protocol import Engine
@@ -11,4 +14,8 @@ from .engine import SparseEngine
 
 
 def sparse_engine(data: Data, portable: bool) -> Engine:
-    return SparseEngine(data)
+    if portable or data.xp is not np:
+        return SparseEngine(data)
+    from .compiled import CompiledSparseEngine
+
+    return CompiledSparseEngine(data)

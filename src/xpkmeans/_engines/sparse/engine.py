@@ -9,6 +9,7 @@ from ..._data import Data
 from ..._namespace import Array
 from ..portable import PortableEngine
 from ..protocol import Engine, Tally
+from ..scatter_add import affordable
 from . import csr
 from .costs import Overlap, pair_costs
 
@@ -16,7 +17,6 @@ from .costs import Overlap, pair_costs
 # latter, `scatter_add` would round the pieces that `costs` gives it.
 _HOST_CHUNK = 1 << 17
 _DEVICE_CHUNK = 1 << 23
-_LEAST_CHUNK = 1 << 13
 _BYTES_PER_VALUE = 128
 
 
@@ -37,11 +37,11 @@ class SparseEngine(Engine):
     def __init__(self, data: Data) -> None:
         super().__init__(data)
         self._lengths = csr.lengths(data.X)
-        self._chunk = _HOST_CHUNK if data.xp is np else _DEVICE_CHUNK
-        if data.spare_bytes is not None:
-            self._chunk = min(self._chunk, max(data.spare_bytes // _BYTES_PER_VALUE, _LEAST_CHUNK))
+        self._longest = int(data.xp.max(self._lengths))
+        most = _HOST_CHUNK if data.xp is np else _DEVICE_CHUNK
+        self._chunk = affordable(most, _BYTES_PER_VALUE, data.spare_bytes)
         # Scores and costs are off by at most error * (|row|^2 + |centre|^2) + underflow.
-        terms = int(data.xp.max(self._lengths)) + data.X.shape[1] // 256 + 64
+        terms = self._longest + data.X.shape[1] // 256 + 64
         self._error = 4 * terms * float(np.finfo(np.float64).eps)
         self._underflow = 8 * data.X.shape[1] * float(np.finfo(np.float64).smallest_normal)
         self.forget()
