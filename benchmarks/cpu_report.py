@@ -44,10 +44,10 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
 
 
-def publish(section: str, *paragraphs: str) -> None:
+def publish(section: str, *paragraphs: str, page: Path = PAGE) -> None:
     """Print the paragraphs, and put them between the section's markers on the page."""
     text = "\n\n".join(paragraphs)
     print(text)
-    before, start, rest = PAGE.read_text().partition(f"<!-- {section} -->\n")
+    before, start, rest = page.read_text().partition(f"<!-- {section} -->\n")
     _, end, after = rest.partition(f"<!-- /{section} -->")
-    PAGE.write_text(f"{before}{start}{text}\n{end}{after}")
+    page.write_text(f"{before}{start}{text}\n{end}{after}")

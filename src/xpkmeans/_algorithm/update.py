@@ -65,13 +65,29 @@ def review(data: Data, tally: Tally, centers: Array) -> Review:
 
 def settle(engine: Engine, tally: Tally, centers: Array, verdict: Review) -> Update:
     """Read a review: one small read, unless the moments must be taken again."""
-    distortion, scatter, n_blurred, n_empty, n_moved = to_host(verdict.report).tolist()
+    return settle_each(engine, tally, centers, verdict)[0]
+
+
+def settle_each(engine: Engine, tally: Tally, centers: Array, verdict: Review) -> list[Update]:
+    """The same for each of stacked problems. Their updates share the whole stack's arrays."""
+    figures = to_host(verdict.report).tolist()
+    b = len(figures) // 5
+    n_empty, n_moved = figures[3 * b : 4 * b], figures[4 * b :]
     for _ in range(_MAX_RETAKES):
-        if not n_blurred and scatter <= _CANCELLATION * distortion:
+        if all(map(_is_sharp, figures[:b], figures[b:], figures[2 * b :])):
             break
         tally, centers, verdict = _take(engine, engine.labels, centers)
-        distortion, scatter, n_blurred, _, _ = to_host(verdict.report).tolist()
-    return Update(tally, centers, verdict.errors, max(distortion, 0.0), int(n_empty), int(n_moved))
+        figures = to_host(verdict.report).tolist()
+    return [
+        Update(
+            tally, centers, verdict.errors, max(figures[i], 0.0), int(n_empty[i]), int(n_moved[i])
+        )
+        for i in range(b)
+    ]
+
+
+def _is_sharp(distortion: float, scatter: float, n_blurred: float) -> bool:
+    return not n_blurred and scatter <= _CANCELLATION * distortion
 
 
 def adopt(engine: Engine, labels: Array, anchors: Array) -> Update:
