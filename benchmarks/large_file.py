@@ -23,15 +23,18 @@ PAGE = Path(__file__).parent.parent / "docs" / "large-data.md"
 BLOCK = 100_000
 
 
+def overlapping_blobs(rng: np.random.Generator, n: int) -> np.ndarray:
+    """The spread of their columns falls off, as that of embeddings does."""
+    middles = np.random.default_rng(0).standard_normal((1000, D), np.float32)
+    rows = middles[rng.integers(1000, size=n)] + rng.standard_normal((n, D), np.float32)
+    return rows * (1 + np.arange(D, dtype=np.float32)) ** -0.5
+
+
 def write_file() -> None:
-    """Overlapping blobs whose columns' spread falls off, as that of embeddings does."""
-    rng, unfinished = np.random.default_rng(0), PATH.with_suffix(".part")
-    spread = (1 + np.arange(D, dtype=np.float32)) ** -0.5
-    middles = rng.standard_normal((1000, D), np.float32)
+    rng, unfinished = np.random.default_rng(1), PATH.with_suffix(".part")
     rows = np.lib.format.open_memmap(unfinished, "w+", np.float32, (N, D))
     for start in range(0, N, BLOCK):
-        noise = rng.standard_normal((BLOCK, D), np.float32)
-        rows[start : start + BLOCK] = (middles[rng.integers(1000, size=BLOCK)] + noise) * spread
+        rows[start : start + BLOCK] = overlapping_blobs(rng, BLOCK)
     rows.flush()
     unfinished.replace(PATH)
 

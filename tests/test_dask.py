@@ -56,7 +56,7 @@ def test_any_chunks_give_the_in_memory_fit(form):
 
 
 def test_many_chunks_and_large_centres(monkeypatch):
-    monkeypatch.setattr(cluster, "_BRANCHES", 2)
+    monkeypatch.setattr(cluster, "BRANCHES", 2)
     monkeypatch.setattr(cluster, "_INLINE_BYTES", 0)
     options = {"random_state": 0, "max_iter": 3}
     assert_same_fit(kmeans(chunked(size=1300), 12, **options), kmeans(X, 12, **options))

@@ -22,7 +22,7 @@ from .shard import Call, Join, Opener, Shard, Shards, Spread, State, Task
 # Summing afresh costs about half a step, and bounds what a lost engine must do again.
 _LONGEST_PAST = 12
 # What is sent is joined in a tree, so that no process holds the tallies of all shards.
-_BRANCHES = 16
+BRANCHES = 16
 # Larger arguments get a node of their own, which reaches each worker once but takes a detour.
 _INLINE_BYTES = 1 << 21
 
@@ -67,9 +67,9 @@ class Cluster(Shards):
         if join is None:
             return Spread(list(outcomes)), None
         sent = [_later(_sent)(outcome) for outcome in outcomes]
-        while len(sent) > _BRANCHES:
-            groups = range(0, len(sent), _BRANCHES)
-            sent = [_later(_join)(_Box(join), *sent[at : at + _BRANCHES]) for at in groups]
+        while len(sent) > BRANCHES:
+            groups = range(0, len(sent), BRANCHES)
+            sent = [_later(_join)(_Box(join), *sent[at : at + BRANCHES]) for at in groups]
         joined = _join(_Box(join), *dask.compute(*sent, optimize_graph=False))
         return Spread(list(outcomes)), joined.value
 
