@@ -8,6 +8,7 @@ from .._namespace import Array, namespace
 
 _LEAST_BYTES = 1 << 20  # scratch memory that any budget allows
 _ONE_HOT_ELEMENTS = 1 << 22
+_MOST_ONE_HOT_LABELS = 1024  # a one-hot product costs k a value, and sorting some log(n) passes
 _NUMPY_ONE_HOT_PRODUCTS = 1 << 16  # below this, one small product beats building flat indexes
 
 
@@ -23,6 +24,8 @@ def scatter_add(labels: Array, values: Array, k: int, spare_bytes: int | None = 
         return _by_bincount(labels, values, k)
     if xp is not np and compat.is_cupy_array(values):
         return _by_exact_atomics(labels, values, k)
+    if xp is not np and k > _MOST_ONE_HOT_LABELS:
+        return _by_sorting(labels, values, k)
     return _by_one_hot(labels, values, k, affordable(_ONE_HOT_ELEMENTS, 32, spare_bytes))
 
 
@@ -49,6 +52,21 @@ def _by_one_hot(labels: Array, values: Array, k: int, elements: int) -> Array:
         xp.astype(labels[rows] == clusters, values.dtype) @ values[rows, :]
         for rows in chunks(labels.shape[0], elements // k)
     )
+
+
+def _by_sorting(labels: Array, values: Array, k: int) -> Array:
+    """Within each run of equal labels, prefix sums double their reach until the last has all."""
+    xp, n = namespace(values), labels.shape[0]
+    order = xp.argsort(labels, stable=True)
+    labels, values = xp.take(labels, order), xp.take(values, order, axis=0)
+    for reach in (1 << power for power in range((n - 1).bit_length())):
+        is_same = (labels[reach:] == labels[:-reach])[:, None]
+        later = values[reach:, :] + xp.where(is_same, values[:-reach, :], 0.0)
+        values = xp.concat((values[:reach, :], later))
+    clusters = xp.arange(k, dtype=labels.dtype, device=compat.device(labels))
+    lasts = (xp.searchsorted(labels, clusters, side="right") - 1) % n
+    is_present = (xp.take(labels, lasts) == clusters)[:, None]
+    return xp.where(is_present, xp.take(values, lasts, axis=0), 0.0)
 
 
 def _by_exact_atomics(labels: Array, values: Array, k: int) -> Array:

@@ -1,0 +1,202 @@
+"""Nearest centres by matrix products, and by direct differences where those cannot tell.
+
+Arrays here have a leading axis for the stacked problems, each with its own origin and scale.
+docs/how-it-works.md derives the rounding bound.
+"""
+
+import math
+import os
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import array_api_compat as compat
+import numpy as np
+
+from .._data import Data, chunks
+from .._namespace import Array, namespace, to_host
+from .origin import median
+
+_ORIGIN_SAMPLE = 63
+# The largest magnitude is scaled to here: float32 then holds the squared norm of any row, and
+# still that of a row 10^30 times smaller.
+_PEAK = 2.0**48
+# Centres may lie this many times beyond it. So a fit keeps one scale, even for unit centres.
+_HEADROOM = 16
+
+
+class _Block(NamedTuple):
+    """Rows as the filter takes them."""
+
+    points: Array
+    """(b, rows, d + 1): the centred and scaled rows, then ones that pick up the centres' norms."""
+    allowance: Array
+    """(b * rows,): each row's share of the rounding bound."""
+
+
+class _Codebook(NamedTuple):
+    centers: Array
+    """(b, k, d), exact."""
+    factors: Array
+    """(b, d + 1, k): the product of points with these is their scores."""
+    scale: Array
+
+
+class Filter:
+    def __init__(self, data: Data, chunk: int) -> None:
+        xp, d = data.xp, data.X.shape[1]
+        self._data, self._chunk = data, chunk
+        self._X = X = xp.reshape(data.X, (data.n_problems, -1, d))
+        # Other libraries may quietly multiply float32 in a narrower format.
+        honest = xp is np or (
+            compat.is_cupy_namespace(xp) and os.environ.get("CUPY_TF32", "0") == "0"
+        )
+        self._narrow = xp.float32 if honest and d <= 4096 else data.wide
+        precision = xp.finfo(self._narrow)
+        operands = 2.0**-6 if self._narrow == xp.float32 and not honest else 0.0
+        # A score is off by at most error * (|row|^2 + |centre|^2).
+        self._error = min((2 * d + 8) * float(precision.eps) + operands, 0.2)
+        self._underflow = 8 * d * float(precision.smallest_normal)
+        self._row_bytes = (d + 2) * precision.bits // 8
+        sample = xp.astype(X[:, :: -(-X.shape[1] // _ORIGIN_SAMPLE), :], data.wide)
+        self._origin = median(data, xp.permute_dims(sample, (1, 0, 2)))[:, None, :]
+        self.forget()
+
+    @cached_property
+    def peaks(self) -> Array:
+        """(b, 1, 1): each problem's largest magnitude."""
+        data, xp, (b, n, d) = self._data, self._data.xp, self._X.shape
+        blocks = (self._X[problems, rows, :] for problems, rows in _tiles(b, n, self._chunk // d))
+        peaks = [_peaks(xp.astype(block, data.wide, copy=False)) for block in blocks]
+        return xp.max(xp.reshape(xp.concat(peaks), (b, -1, 1)), axis=1, keepdims=True)
+
+    def forget(self) -> None:
+        self._kept: list[_Block] = []
+
+    def nearest(self, centers: Array, room: int) -> Array:
+        """Flat labels. Blocks that fit in `room` bytes serve every such call until `forget`."""
+        data, xp, (b, n, d) = self._data, self._data.xp, self._X.shape
+        centers = xp.reshape(xp.astype(centers, data.wide, copy=False), (b, -1, d))
+        sizes = _peaks(centers)
+        reach = self.peaks + math.sqrt(xp.finfo(data.wide).smallest_normal)
+        if not xp.all(sizes <= _HEADROOM * reach):
+            reach, room = xp.maximum(reach, sizes), 0
+        book = self._codebook(centers, _PEAK / reach)
+
+        verdicts = []
+        for index, (problems, rows) in enumerate(
+            _tiles(b, n, self._chunk // sum(centers.shape[1:]))
+        ):
+            X = self._X[problems, rows, :]
+            room -= X.shape[0] * X.shape[1] * self._row_bytes
+            is_kept = room >= 0 and index < len(self._kept)
+            block = self._kept[index] if is_kept else self._pack(X, problems, book)
+            if room >= 0 and not is_kept:
+                self._kept.append(block)
+            labels, best, second = _two_lowest(self._scores(block, problems, book))
+            verdicts.append((xp.astype(labels, xp.int32), second > self._limit(block, best)))
+        labels, is_clear = (xp.concat(parts) for parts in zip(*verdicts, strict=True))
+        return self._recheck(labels, ~is_clear, book)
+
+    def _codebook(self, centers: Array, scale: Array) -> _Codebook:
+        xp = self._data.xp
+        scaled = (centers - self._origin) * scale
+        norms = xp.sum(scaled * scaled, axis=2, keepdims=True)
+        factors = xp.concat((-2 * scaled, (1 - self._error) * norms), axis=2)
+        factors = xp.permute_dims(xp.astype(factors, self._narrow, copy=False), (0, 2, 1))
+        return _Codebook(centers, factors, scale)
+
+    def _pack(self, X: Array, problems: slice, book: _Codebook) -> _Block:
+        xp, error = self._data.xp, self._error
+        scaled = xp.astype(X, self._data.wide, copy=False) - self._origin[problems, ...]
+        scaled *= book.scale[problems, ...]
+        scaled = xp.astype(scaled, self._narrow, copy=False)
+        norms = xp.sum(scaled * scaled, axis=2, keepdims=True)
+        share = (1 + 5 * error) / (1 - 4 * error) - (1 - error)
+        points = xp.concat((scaled, xp.ones_like(norms)), axis=2)
+        return _Block(points, xp.reshape(norms, (-1,)) * share + self._underflow)
+
+    def _scores(self, block: _Block, problems: slice, book: _Codebook) -> Array:
+        """(b * rows, k)."""
+        scores = block.points @ book.factors[problems, ...]
+        return self._data.xp.reshape(scores, (-1, scores.shape[2]))
+
+    def _limit(self, block: _Block, best: Array) -> Array:
+        """No centre that scores above this can be the nearest."""
+        return best / (1 - 4 * self._error) + block.allowance
+
+    def _recheck(self, labels: Array, is_close: Array, book: _Codebook) -> Array:
+        """The close rows of the whole pass are decided together, so the host seldom waits."""
+        data, xp, (b, n, d) = self._data, self._data.xp, self._X.shape
+        (close,) = xp.nonzero(is_close)
+        count = close.shape[0]
+        if not count:
+            return labels
+        # A table with as many rows for each problem. Any of its own rows may fill it up.
+        owners, problems = close // n, data.arange(b)
+        firsts = xp.searchsorted(owners, problems)
+        ranks = data.arange(count) - xp.take(firsts, owners)
+        width = count if b == 1 else int(xp.max(ranks)) + 1
+        places = xp.reshape(firsts[:, None] + data.arange(width), (-1,)) % count
+        table = xp.reshape(xp.take(close, places) % n, (b, width)) + problems[:, None] * n
+        size = self._chunk // (2 * book.centers.shape[1] + d)
+        exact = xp.concat(
+            [self._decide(table[tile], tile[0], book) for tile in _tiles(b, width, size)]
+        )
+        return xp.where(is_close, _spread(xp.take(exact, owners * width + ranks), is_close), labels)
+
+    def _decide(self, rows: Array, problems: slice, book: _Codebook) -> Array:
+        """For (b, m) rows: the nearest of the centres that their scores do not rule out."""
+        data, xp, (_, k, d) = self._data, self._data.xp, book.centers.shape
+        X = data.take(xp.reshape(rows, (-1,)))
+        block = self._pack(xp.reshape(X, (*rows.shape, d)), problems, book)
+        scores = self._scores(block, problems, book)
+        is_candidate = ~(scores > self._limit(block, xp.min(scores, axis=1))[:, None])
+        is_candidate = xp.reshape(is_candidate, (-1,))
+        (pairs,) = xp.nonzero(is_candidate)
+        pair_rows = pairs // k
+        pair_centers = pairs % k + pair_rows // rows.shape[1] * k
+        centers = xp.reshape(book.centers[problems, ...], (-1, d))
+        # A device without float64 cannot decide these few pairs, so the host does.
+        exact, fetch = (xp, xp.asarray) if data.wide == xp.float64 else (np, to_host)
+        costs = []
+        for part in chunks(pairs.shape[0], self._chunk // (2 * d)):
+            gap = exact.astype(fetch(xp.take(X, pair_rows[part], axis=0)), exact.float64)
+            gap -= fetch(xp.take(centers, pair_centers[part], axis=0))
+            costs.append(exact.sum(gap * gap, axis=1))
+        is_candidate = fetch(is_candidate)
+        table = exact.where(is_candidate, _spread(exact.concat(costs), is_candidate), exact.inf)
+        winners = exact.argmin(exact.reshape(table, (-1, k)), axis=1)
+        return data.put(exact.astype(winners, exact.int32))
+
+
+def _tiles(b: int, n: int, size: int) -> Iterator[tuple[slice, slice]]:
+    """(problems, rows) in order, some `size` rows at a time: whole problems, or part of one."""
+    return ((problems, rows) for problems in chunks(b, size // n) for rows in chunks(n, size))
+
+
+def _peaks(values: Array) -> Array:
+    xp = namespace(values)
+    # CuPy gives each result of a partial reduction one block of threads, even the only result.
+    return xp.max(xp.abs(values), axis=(1, 2) if values.shape[0] > 1 else None, keepdims=True)
+
+
+def _two_lowest(scores: Array) -> tuple[Array, Array, Array]:
+    """For each row: the place of its lowest score, that score, and the next. It spoils `scores`."""
+    xp, (n, k), device = namespace(scores), scores.shape, compat.device(scores)
+    labels = xp.argmin(scores, axis=1)
+    if xp is not np and not compat.is_cupy_array(scores):  # the standard cannot write by index
+        others = xp.where(labels[:, None] == xp.arange(k, device=device), xp.inf, scores)
+        return labels, xp.min(scores, axis=1), xp.min(others, axis=1)
+    flat, starts = scores.reshape(-1), xp.arange(0, n * k, k)
+    places = starts + labels
+    best = flat.take(places)
+    flat[places] = xp.inf
+    return labels, best, flat.take(starts + xp.argmin(scores, axis=1))  # NumPy's `min` is slower
+
+
+def _spread(values: Array, mask: Array) -> Array:
+    """`values` at the places where `mask` holds, and arbitrary ones of them elsewhere."""
+    xp = namespace(values)
+    places = xp.cumulative_sum(xp.astype(mask, xp.int32), dtype=xp.int32)
+    return xp.take(values, xp.where(mask, places - 1, 0))
