@@ -1,6 +1,7 @@
 """Every variant of every kernel compiles, without a GPU, to what the engine launches."""
 
 import re
+from dataclasses import replace
 from unittest import mock
 
 import numpy as np
@@ -17,12 +18,12 @@ SHARED_BYTES = {80: 99 * 1024, 90: 227 * 1024}
 TENSOR_CORE_INSTRUCTION = {80: "mma.sync", 90: "wgmma.mma_async"}
 KERNELS = {
     "find_scale", "pack_rows", "pack_centers", "screen_rows", "filter_rows", "mark_candidates",
-    "decide_rows", "list_moves", "post_moves", "balance", "measure_costs", "cast_shadows",
-    "sort_centers", "find_windows",
+    "decide_rows", "list_moves", "post_moves", "balance", "measure_costs",
 }  # fmt: skip
+WINDOW_KERNELS = {"cast_shadows", "sort_centers", "find_windows"}
 
 
-def launches(dtype, d, capability):
+def launches(dtype, d, capability, n_problems=1, n=2):
     """The distinct (kernel, parameters, tile) that fits on such rows would launch."""
     import cupy
     from backends import Cuda
@@ -32,7 +33,8 @@ def launches(dtype, d, capability):
     seen = set()
 
     def note(kernel, grid, tile, *arguments):
-        seen.add((kernel, compiler.describe(kernel, arguments), tuple(tile.items())))
+        groups = compiler.with_strides(arguments, grid[2])
+        seen.add((kernel, compiler.describe(kernel, groups), tuple(tile.items())))
 
     hardware = driver.Hardware(capability, multiprocessors=1)
     with (
@@ -40,9 +42,12 @@ def launches(dtype, d, capability):
         mock.patch.object(tiles, "repays_windows", lambda n, width, k: k >= 256),
         np.errstate(all="ignore"),  # no kernel fills the arrays
     ):
-        engine = Cuda().make_engine(np.ones((2, d)).astype(dtype))
+        engine = Cuda().make_engine(np.ones((n_problems * n, d)).astype(dtype))
+        if n_problems > 1:
+            seen.clear()
+            engine = type(engine)(replace(engine.data, n_problems=n_problems))
         for k in CLUSTER_COUNTS:
-            centers = cupy.asarray(np.arange(k)[:, None] + np.zeros(d))
+            centers = cupy.asarray(np.arange(n_problems * k)[:, None] + np.zeros(d))
             engine.costs(centers, engine.nearest(centers))
             engine.forget()
             engine.step(centers)
@@ -52,17 +57,36 @@ def launches(dtype, d, capability):
 @pytest.mark.parametrize("capability", [80, 90])
 @pytest.mark.parametrize("d", WIDTHS)
 def test_every_variant_compiles(machine, d, capability):
+    variants = set().union(*(launches(dtype, d, capability) for dtype in DTYPES))
+    assert {kernel.__name__ for kernel, _, _ in variants} == KERNELS | WINDOW_KERNELS
+    assert_they_compile(variants, capability)
+
+
+@pytest.mark.parametrize("capability", [80, 90])
+@pytest.mark.parametrize(
+    ("d", "dtype", "n"),
+    # Every tile of the filter, with strides that are multiples of 16 and not.
+    [
+        (3, "uint8", 5), (8, "float32", 16), (32, "bfloat16", 16), (50, "float64", 5),
+        (128, "float16", 16), (256, "float32", 5), (768, "float32", 16),
+    ],
+)  # fmt: skip
+def test_stacked_variants_compile(machine, d, dtype, n, capability):
+    variants = launches(dtype, d, capability, 3, n)
+    assert {kernel.__name__ for kernel, _, _ in variants} == KERNELS
+    assert_they_compile(variants, capability)
+
+
+def assert_they_compile(variants, capability):
     from xpkmeans._engines.cuda.compiler import compile_kernel
 
-    variants = set().union(*(launches(dtype, d, capability) for dtype in DTYPES))
-    assert {kernel.__name__ for kernel, _, _ in variants} == KERNELS
     for kernel, parameters, tile in variants:
         binary = compile_kernel(kernel, parameters, dict(tile), capability)
         assert binary.shared_bytes <= SHARED_BYTES[capability]
         uses_tensor_cores = TENSOR_CORE_INSTRUCTION[capability] in binary.ptx
-        assert uses_tensor_cores == (binary.name in ("filter_rows", "mark_candidates"))
+        assert uses_tensor_cores == (kernel.__name__ in ("filter_rows", "mark_candidates"))
         declared = re.findall(rf"\.param [^\n]* {binary.name}_param_\d+", binary.ptx)
-        assert len(declared) == len(parameters) + binary.n_scratch
+        assert len(declared) == sum(map(len, parameters)) + binary.n_scratch
         assert f".reqntid {binary.threads}" in binary.ptx
         assert "fma.rn.f64" not in binary.ptx  # it would break exact ties
 

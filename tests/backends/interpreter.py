@@ -60,13 +60,12 @@ class _Graph:
 
 
 def _launch(kernel, grid, tile, *arguments):
-    from xpkmeans._engines.cuda.compiler import OPTIONS
+    from xpkmeans._engines.cuda.compiler import constants_of, for_each_problem, with_strides
 
-    constants = {name: tl.constexpr(value) for name, value in tile.items() if name not in OPTIONS}
-    grid = (*grid, 1, 1)[:3]
+    constants = tuple(map(tl.constexpr, constants_of(kernel, tile)))
     builder = interpreter.interpreter_builder
     with _one_at_a_time, _interpreted_language(), np.errstate(all="ignore"):
-        values = [_as_tensor(argument) for argument in arguments]
+        groups = [tuple(map(_as_tensor, group)) for group in with_strides(arguments, grid[2])]
         builder.options = dataclasses.replace(
             builder.options, sanitize_overflow=False
         )  # as compiled
@@ -74,19 +73,22 @@ def _launch(kernel, grid, tile, *arguments):
         # Backwards, so that nothing can come to rely on the order of programs.
         for index in reversed(list(itertools.product(*map(range, grid)))):
             builder.set_grid_idx(*index)
-            kernel(*values, **constants)
+            if grid[2] == 1:
+                kernel(*(value for (value,) in groups), *constants)
+            else:
+                for_each_problem(groups, kernel, constants)
 
 
 def _as_tensor(argument):
     from xpkmeans._engines.cuda.compiler import ELEMENT_TYPES
 
-    if isinstance(argument, int):
-        value, kind = np.array([argument], np.int32), tl.int32
+    kind = ELEMENT_TYPES[argument.dtype.name]
+    if isinstance(argument, np.integer):
+        value, kind = np.array([argument]), tl.str_to_ty(kind, None)
     else:
         host = argument._host
-        assert host.flags.c_contiguous
-        value = np.array([host.ctypes.data], np.uint64)
-        kind = tl.str_to_ty("*" + ELEMENT_TYPES[host.dtype.name], None)
+        assert host.flags.c_contiguous or (host.ndim == 3 and host[0].flags.c_contiguous)
+        value, kind = np.array([host.ctypes.data], np.uint64), tl.str_to_ty(f"*{kind}", None)
     return tl.tensor(interpreter.TensorHandle(value, kind), kind)
 
 

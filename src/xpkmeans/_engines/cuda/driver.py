@@ -11,10 +11,12 @@ import cupy
 import numpy as np
 
 from ..._namespace import Array
-from .compiler import Binary, Parameter, compile_kernel, describe
+from .compiler import Binary, Parameters, compile_kernel, describe, with_strides
 from .tiles import Tile
 
 Stream: TypeAlias = Any
+Grid: TypeAlias = tuple[int, int, int]
+"""The last axis counts stacked problems, among which each array argument is divided."""
 Outcome = TypeVar("Outcome")
 
 
@@ -27,10 +29,11 @@ def hardware() -> Hardware:
     return _hardware(cupy.cuda.runtime.getDevice())
 
 
-def launch(kernel: Any, grid: tuple[int, ...], tile: Tile, *arguments: Array | int) -> None:
-    parameters, device = describe(kernel, arguments), cupy.cuda.runtime.getDevice()
+def launch(kernel: Any, grid: Grid, tile: Tile, *arguments: Array | int) -> None:
+    groups = with_strides(arguments, grid[2])
+    parameters, device = describe(kernel, groups), cupy.cuda.runtime.getDevice()
     function, binary = _load(kernel, parameters, tuple(tile.items()), device)
-    values = [np.int32(value) if isinstance(value, int) else value for value in arguments]
+    values = [value for group in groups for value in group]
     values += [np.uint64(0)] * binary.n_scratch
     function(grid, (binary.threads,), tuple(values), shared_mem=binary.shared_bytes)
 
@@ -87,7 +90,7 @@ def _hardware(index: int) -> Hardware:
 @functools.cache
 def _load(
     kernel: Any,
-    parameters: tuple[Parameter, ...],
+    parameters: Parameters,
     tile: tuple[tuple[str, int], ...],
     device: int,
 ) -> tuple[Any, Binary]:

@@ -45,10 +45,10 @@ class CudaEngine(Engine):
         return labeller.labels
 
     def costs(self, centers: Array, labels: Array) -> Array:
-        n, d = self.data.X.shape
-        costs, tile = cupy.empty(n, dtype=cupy.float64), tiles.streaming(d)
+        b, n, d = self._rows.n_problems, self._rows.n, centers.shape[1]
+        costs, tile = cupy.empty(b * n, dtype=cupy.float64), tiles.streaming(d)
         driver.launch(
-            measure_costs, grid.covering(n, tile), tile,
+            measure_costs, grid.covering(n, tile, b), tile,
             self.data.X, _exact(centers), cupy.ascontiguousarray(labels), costs, n, d,
         )  # fmt: skip
         return costs
@@ -62,7 +62,8 @@ class CudaEngine(Engine):
     def adopt(self, labels: Array, anchors: Array) -> Tally:
         anchors, labels = _exact(anchors), labels.copy()  # they may be the ledger's own
         _, ledger = self._begin(anchors)
-        moved = (labels != ledger.labels).sum(dtype=cupy.float64)
+        has_moved = (labels != ledger.labels).reshape(*ledger.tally.moved.shape, -1)
+        moved = has_moved.sum(axis=-1, dtype=cupy.float64)
         ledger.clear(anchors)
         return ledger.post(labels)._replace(moved=moved)
 

@@ -33,9 +33,10 @@ class Ledger:
     """Its arrays never move, so that a recorded graph stays valid."""
 
     def __init__(self, data: Data, exponents: tuple[int, int], anchors: Array) -> None:
-        (n, d), k = data.X.shape, anchors.shape[0]
-        self._data = data
-        self._copies = tiles.ledger_copies(k, d)
+        b, d = data.n_problems, anchors.shape[1]
+        n, k = len(data.X) // b, len(anchors) // b
+        self._data, self._shape = data, (b, n, d, k)
+        self._copies = tiles.ledger_copies(b * k, d)
         self._bits = 63 - n.bit_length()  # so that n values cannot overflow a limb
         low, high = exponents
         self._least_anchor, self._most_anchor = 2.0 ** (low - 1), 2.0**high
@@ -51,19 +52,21 @@ class Ledger:
             self._mass = self._mass._replace(limbs=0)
 
         # The cluster that each row is booked under, or -1.
-        self.labels = cupy.empty(n, dtype=cupy.int32)
-        self._movers = cupy.empty(n, dtype=cupy.int32)
-        self._sources = cupy.empty(n, dtype=cupy.int32)
-        self._n_movers = cupy.zeros(1, dtype=cupy.int32)
-        self._totals = totals = cupy.empty(3 * k + 1, dtype=cupy.float64)
-        scatter, mass, members = totals[:-1].reshape(3, k)
+        self.labels = cupy.empty(b * n, dtype=cupy.int32)
+        self._movers = cupy.empty(b * n, dtype=cupy.int32)
+        self._sources = cupy.empty(b * n, dtype=cupy.int32)
+        self._n_movers = cupy.zeros(b, dtype=cupy.int32)
+        self._totals = totals = cupy.empty((b, 3 * k + 1), dtype=cupy.float64)
+        # The kernel writes totals by problem, and a tally has them by field.
+        self._fields = totals[0, :-1] if b == 1 else cupy.empty(3 * b * k, dtype=cupy.float64)
+        scatter, mass, members = self._fields.reshape(3, b * k)
         self.tally = Tally(
-            cupy.empty((k, d), dtype=cupy.float64),
-            cupy.empty((k, d), dtype=cupy.float64),
+            cupy.empty((b * k, d), dtype=cupy.float64),
+            cupy.empty((b * k, d), dtype=cupy.float64),
             scatter,
             members if data.weights is None else mass,
             members,
-            totals[3 * k, ...],
+            totals[0, -1, ...] if b == 1 else totals[:, -1],
         )
         self.clear(anchors)
 
@@ -78,26 +81,28 @@ class Ledger:
 
     def post(self, labels: Array) -> Tally:
         """The tally under `labels`. Only rows whose label has changed are read."""
-        data, tally = self._data, self.tally
-        (n, d), k = data.X.shape, tally.anchors.shape[0]
+        data, tally, (b, n, d, k) = self._data, self.tally, self._shape
         moves = (self._movers, self._sources, self._n_movers)
         accounts = (*self._offsets, *self._scatter, *self._mass, self._members.cells)
         driver.launch(
-            list_moves, grid.covering(n, tiles.PER_ROW), tiles.PER_ROW,
+            list_moves, grid.covering(n, tiles.PER_ROW, b), tiles.PER_ROW,
             labels, self.labels, *moves, n,
         )  # fmt: skip
         tile = tiles.posting(d)
         weights = self._totals if data.weights is None else data.weights
         driver.launch(
-            post_moves, (*grid.looping(n, tile), 2), tile,
+            post_moves, (grid.looping(n, tile, b)[0], 2, b), tile,
             data.X, weights, tally.anchors, labels, *moves, *accounts,
             self._bits, self._copies, k, d,
         )  # fmt: skip
         tile = tiles.balancing(self._copies)
         driver.launch(
-            balance, (-(-k * d // tile["CELLS"]),), tile,
+            balance, (-(-k * d // tile["CELLS"]), 1, b), tile,
             *accounts, self._n_movers, tally.offsets, self._totals, self._bits, k, d,
         )  # fmt: skip
+        if b > 1:
+            by_problem = self._totals[:, :-1].reshape(b, 3, k)
+            self._fields.reshape(3, b, k)[...] = by_problem.swapaxes(0, 1)
         return tally
 
     def _account(self, span: Span, size: int) -> Account:
@@ -105,7 +110,8 @@ class Ledger:
         limbs = max(math.ceil((span.high - low) / self._bits), 1)
         # The first limb starts at the top, where most values are, unless the last would underflow.
         top = max(span.high, _LOWEST_EXPONENT + limbs * self._bits)
-        return Account(cupy.empty((limbs, self._copies, size), dtype=cupy.int64), top, limbs)
+        shape = self._data.n_problems, limbs, self._copies, size
+        return Account(cupy.empty(shape, dtype=cupy.int64), top, limbs)
 
 
 def _weight_span(data: Data, precision: int) -> Span:

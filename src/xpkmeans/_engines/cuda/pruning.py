@@ -22,9 +22,11 @@ class Screen:
     """Rows whose lead over other centres survives the centres' moves are skipped."""
 
     def __init__(self, rows: PackedRows, k: int) -> None:
-        n = rows.X.shape[0]
+        n, self._n_problems = len(rows.X), rows.n_problems
         self.active = cupy.empty(n, dtype=cupy.int32)
         self.order = cupy.arange(k, dtype=cupy.int32)
+        if rows.n_problems > 1:
+            self.order %= k // rows.n_problems
         # How much nearer each row's own centre is than any other, at the least.
         self.bounds = cupy.zeros(n, dtype=cupy.float32)
         self.windows = self.order  # never read
@@ -33,15 +35,15 @@ class Screen:
         """The centres keep their order."""
 
     def prune(self, labels: Array, drifts: Array, slots: Array, block: int) -> None:
-        n = labels.shape[0]
+        n = len(labels) // self._n_problems
         driver.launch(
-            screen_rows, grid.covering(n, tiles.PER_ROW), tiles.PER_ROW,
+            screen_rows, grid.covering(n, tiles.PER_ROW, self._n_problems), tiles.PER_ROW,
             labels, self.bounds, drifts, self.active, slots, n,
         )  # fmt: skip
 
 
 class Windows:
-    """Every row is active, but meets only the centres near it along an axis."""
+    """Every row is active, but meets only the centres near it along an axis. Not for stacks."""
 
     def __init__(self, rows: PackedRows, k: int, axis: NDArray[np.float64]) -> None:
         n = rows.X.shape[0]
@@ -88,7 +90,7 @@ class Windows:
 def choose_pruning(rows: PackedRows, centers: Array) -> Screen | Windows:
     """For a run that starts from `centers`. It may read a sample of them."""
     k = centers.shape[0]
-    if tiles.repays_windows(rows.X.shape[0], rows.width, k):
+    if rows.n_problems == 1 and tiles.repays_windows(rows.n, rows.width, k):
         axis = _main_axis(centers[:: -(-k // _SAMPLE_CENTERS)].get())
         if axis is not None:
             return Windows(rows, k, axis)
