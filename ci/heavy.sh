@@ -12,7 +12,7 @@ with_triton() {
 }
 
 with_triton oldest 'triton==3.6.*'
-XPKMEANS_TEST_BACKENDS=cpu,torch,jax,cupy-wheel,triton,cuda-interpreted run_tests -m heavy
+XPKMEANS_TEST_BACKENDS=cpu,dask,torch,jax,cupy-wheel,triton,cuda-interpreted run_tests -m heavy
 
 # What differs between releases is the kernels' concern, not the algorithm's.
 with_triton newest triton

@@ -133,6 +133,19 @@ def test_cupy_chunks_stay_on_the_gpu():
     assert_array_equal(np.concatenate(labels), kmeans(X, 12, **START).labels)
 
 
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        (lambda: chunked().map_blocks(lambda block: block[:5]), r"but it is \(5, 6\)"),
+        (lambda: chunked().map_blocks(np.copy, dtype="float32"), "float32, but it is .* float64"),
+        (lambda: da.ma.masked_equal(chunked(), X[4500, 2]), "masked value in row 4500"),
+    ],
+)
+def test_a_bad_chunk_is_named(rows, message):
+    with pytest.raises(ValueError, match=message):
+        kmeans(rows(), 2)
+
+
 def test_workers_choose_their_own_gpu():
     with pytest.raises(ValueError, match="Dask's workers choose"):
         kmeans(chunked(), 2, device="cuda:1")

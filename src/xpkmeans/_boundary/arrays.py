@@ -19,16 +19,19 @@ _COMMON_DTYPES = {"bool", "bfloat16", "float16", "float32", "float64"} | {
 }
 
 
-def as_real_array(name: str, value: Any) -> Array:
-    """`value` as an array of its own library, or of NumPy if it has none, on its own device."""
+def as_real_array(name: str, value: Any, first_row: int = 0) -> Array:
+    """`value` as an array of its own library, or of NumPy if it has none, on its own device.
+
+    Errors number its rows from `first_row`.
+    """
     if type(value) is not np.ndarray:
-        value = _as_array(name, value)
+        value = _as_array(name, value, first_row)
     kind = dtype_name(value.dtype)
     if kind in _COMMON_DTYPES:
         is_swapped = isinstance(value, np.ndarray) and not value.dtype.isnative
         return value.astype(value.dtype.newbyteorder("=")) if is_swapped else value
     if kind == "object":
-        return _from_objects(name, value)
+        return _from_objects(name, value, first_row)
     if not kind.startswith(("float", "int", "uint")):
         raise TypeError(
             f"{name} has dtype {value.dtype}; k-means needs real numbers: encode text and dates "
@@ -72,9 +75,9 @@ def check_shape(name: str, array: Array, shape: tuple[int, ...], meaning: str) -
         raise ValueError(f"{name} has shape {tuple(array.shape)}; it must be {shape}: {meaning}")
 
 
-def _as_array(name: str, value: Any) -> Array:
+def _as_array(name: str, value: Any, first_row: int) -> Array:
     if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
-        row = np.argwhere(np.atleast_1d(value.mask))[0, 0]
+        row = first_row + np.argwhere(np.atleast_1d(value.mask))[0, 0]
         raise ValueError(f"{name} has a masked value in row {row}; drop or fill the masked values")
     if is_sparse(value):  # centres or weights, which are dense anyway
         return value.toarray()
@@ -128,7 +131,7 @@ def _is_other_sparse(value: Any) -> bool:
     return hasattr(type(value), "nnz")  # a data frame may have a column of that name
 
 
-def _from_objects(name: str, array: Array) -> Array:
+def _from_objects(name: str, array: Array, first_row: int) -> Array:
     """Data frames of mixed or nullable columns arrive as objects. NumPy would parse text too."""
     real = numbers.Real | np.bool_ | decimal.Decimal
     if not all(issubclass(kind, real) for kind in set(map(type, array.flat))):
@@ -137,6 +140,7 @@ def _from_objects(name: str, array: Array) -> Array:
             for entry in np.ndenumerate(np.atleast_1d(array))
             if not isinstance(entry[1], real)
         )
+        place = first_row + place[0], *place[1:]
         raise TypeError(
             f"{name} holds {item!r} in {_describe(place)}, which is not a real number; "
             "drop or fill missing values, and drop or encode other columns"

@@ -53,7 +53,9 @@ class Recipe(NamedTuple):
 
     def open_part(self, part: Data, block: Any) -> Data:
         """The rows of a shard, with its weights."""
-        block = as_real_array("X", block) if isinstance(block, np.ndarray) else block
+        block = (
+            as_real_array("X", block, part.first_row) if isinstance(block, np.ndarray) else block
+        )
         data = self.open(block, part.first_row)
         return data if part.weights is None else replace(data, weights=beside(data, part.weights))
 

@@ -57,7 +57,7 @@ class Source(NamedTuple):
         except Exception as error:
             error.add_note(f"while reading rows {rows.start} to {rows.stop - 1} of X")
             raise
-        return as_real_array("X", block) if self.kind == "disk" else block
+        return as_real_array("X", block, rows.start) if self.kind == "disk" else block
 
     def whole(self) -> Array:
         return self.rows if self.kind == "memory" else self.read(slice(0, self.shape[0]))
@@ -82,7 +82,7 @@ def as_source(X: Any) -> Source:
             X = sparse.as_csr("X", X, dtype_name(X.dtype) in SINGLE)
             return Source(X, X.data, "memory")
         if _is_on_disk(X):
-            check_matrix("X", tuple(X.shape))
+            check_matrix("X", tuple(X.shape or ()))
             return Source(X, as_real_array("X", np.empty(0, X.dtype)), "disk")
     X = as_matrix("X", X)
     return Source(X, X, "memory")
@@ -118,7 +118,19 @@ def _from_dask(X: Any) -> Source:
     if is_sparse(X._meta):
         raise TypeError("X is a Dask array of sparse chunks; make them dense, or compute it")
     model = as_real_array("X", X._meta)
-    return Source(X.rechunk((tuple(filter(None, X.chunks[0])), -1)), model, "dask")
+    X = X.rechunk((tuple(filter(None, X.chunks[0])), -1))
+    return Source(X.map_blocks(_as_declared, X.dtype, meta=X._meta), model, "dask")
+
+
+def _as_declared(block: Array, dtype: Any, block_info: Any = None) -> Array:
+    """Dask takes a computed chunk's shape and dtype on trust. Kernels cannot."""
+    (start, stop), (_, d) = block_info[0]["array-location"]
+    if block.shape != (stop - start, d) or not np.can_cast(block.dtype, dtype):
+        raise ValueError(
+            f"X declares its chunk at row {start} as {(stop - start, d)} {dtype}, but it is "
+            f"{block.shape} {block.dtype}; give Dask the true chunks and dtype"
+        )
+    return block.astype(dtype, copy=False)
 
 
 def _with_known_chunks(array: Any) -> Any:
