@@ -1,32 +1,57 @@
-"""`KMeans`, as scikit-learn and its users expect it."""
+"""`KMeans`, and what it shares with `MiniBatchKMeans`, as scikit-learn and its users expect."""
 
 import pickle
+import tracemalloc
 
+import dask.array as da
 import numpy as np
 import oracle
 import pandas as pd
 import pytest
+import scipy.sparse
 import sklearn.cluster
+import zarr
+from limits import least_limit
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import DATA, blobs
+from sklearn.metrics.pairwise import cosine_distances
 from sklearn.model_selection import GridSearchCV
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from test_streaming import Reader
 
-from xpkmeans import KMeans, kmeans
+from xpkmeans import KMeans, MiniBatchKMeans, kmeans
 from xpkmeans._namespace import to_host
 
 X = blobs()
-# scikit-learn's own KMeans fails it too: random draws depend on the order of the rows.
-EXPECTED_FAILURES = {"check_sample_weight_equivalence_on_dense_data": "seeding is random"}
+# scikit-learn's own fail them too: random draws depend on the order of the rows.
+EXPECTED_FAILURES = {
+    f"check_sample_weight_equivalence_on_{form}_data": "seeding is random"
+    for form in ("dense", "sparse")
+}
+both = pytest.mark.parametrize("kind", [KMeans, MiniBatchKMeans])
 
 
 @pytest.mark.filterwarnings("ignore:X has only .* distinct rows")
-@parametrize_with_checks([KMeans(3)], expected_failed_checks=lambda _: EXPECTED_FAILURES)
+@parametrize_with_checks(
+    [KMeans(3), MiniBatchKMeans(3, max_iter=5, batch_size=10)],
+    expected_failed_checks=lambda _: EXPECTED_FAILURES,
+)
 def test_scikit_learns_checks(estimator, check, monkeypatch):
     monkeypatch.setenv("SCIPY_ARRAY_API", "1")  # or one of the checks skips itself
     check(estimator)
+
+
+@both
+def test_it_has_all_of_scikit_learns_parameters_and_attributes(kind):
+    ours, theirs = kind(3).fit(X), getattr(sklearn.cluster, kind.__name__)(3).fit(X)
+    assert {name for name in dir(theirs) if not name.startswith("_")} <= set(dir(ours))
+    defaults = kind().get_params()
+    differing = {
+        name for name, value in type(theirs)().get_params().items() if defaults[name] != value
+    }
+    assert differing <= {"init", "tol"}
 
 
 def test_it_agrees_with_scikit_learn_from_the_same_start(rng):
@@ -63,8 +88,9 @@ def test_a_callable_init_gets_ten_starts_and_the_best_wins(seed):
     assert model.inertia_ == min(kmeans(X, 6, init=start).inertia for start in starts)
 
 
-def test_in_a_pipeline_in_a_parallel_search():
-    pipeline = make_pipeline(StandardScaler(), KMeans(random_state=0))
+@both
+def test_in_a_pipeline_in_a_parallel_search(kind):
+    pipeline = Pipeline([("scale", StandardScaler()), ("kmeans", kind(random_state=0))])
     search = GridSearchCV(pipeline, {"kmeans__n_clusters": [2, 6]}, cv=2, n_jobs=2).fit(X)
     assert search.best_params_ == {"kmeans__n_clusters": 6}
 
@@ -75,6 +101,101 @@ def test_feature_names_in_and_out():
     assert list(model.fit_transform(frame).columns) == ["kmeans0", "kmeans1"]
     with pytest.raises(ValueError, match="feature names should match"):
         model.predict(frame[list("cba")])
+    with pytest.warns(UserWarning, match="X does not have valid feature names"):
+        model.predict(X)
+    with pytest.warns(UserWarning, match="X has feature names"):
+        KMeans(2).fit(X).predict(frame)
+
+
+@pytest.mark.parametrize("method", ["predict", "transform", "score"])
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        (X[0], "Reshape your data"),
+        (X[:0], "0 sample"),
+        (X[:, :2], "X has 2 features, but KMeans is expecting 3"),
+        (X[None], "dim 3"),
+        (X + 0j, "Complex data"),
+        (np.r_[X, [[0, np.nan, 0]]], "X holds nan in row 200, column 1"),
+    ],
+)
+def test_bad_rows_after_the_fit(method, rows, message):
+    with pytest.raises(ValueError, match=message):
+        getattr(KMeans(2).fit(X), method)(rows)
+
+
+@both
+def test_a_failed_fit_leaves_the_model_as_it_was(kind):
+    model = kind(2).fit(X)
+    before = pickle.dumps(model)
+    with pytest.raises(ValueError, match="X holds inf"):
+        model.fit(pd.DataFrame({"a": [0, 1, np.inf]}))
+    assert pickle.dumps(model) == before
+
+
+@both
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize(
+    "store",
+    [
+        scipy.sparse.csr_matrix,
+        scipy.sparse.coo_array,
+        zarr.array,
+        lambda rows: da.from_array(rows, (70, 2)),
+    ],
+    ids=["csr", "coo", "zarr", "dask"],
+)
+def test_any_form_of_rows_gives_the_same_model(kind, metric, store, rng):
+    rows, weights = np.where(X < 0.3, 0, X) + np.eye(1, 3), rng.random(200)
+    stored, options = store(rows), {"init": rows[:4], "max_iter": 3, "metric": metric}
+    model, expected = (
+        kind(4, random_state=0, **options).fit(x, None, weights) for x in (stored, rows)
+    )
+    assert_allclose(model.cluster_centers_, expected.cluster_centers_, atol=1e-12, strict=True)
+    labels, table = model.predict(stored), model.transform(stored)
+    is_lazy = isinstance(stored, da.Array)
+    assert {type(model.labels_), type(labels), type(table)} == {da.Array if is_lazy else np.ndarray}
+    assert_array_equal(model.labels_, expected.labels_)
+    assert_array_equal(labels, expected.labels_)
+    assert_allclose(table, expected.transform(rows), atol=1e-12)
+    assert -model.score(stored, None, weights) == pytest.approx(expected.inertia_)
+
+
+@both
+def test_cosine_measures_one_minus_the_cosine(kind):
+    model = kind(4, metric="cosine", random_state=0).fit(X)
+    expected = cosine_distances(X, model.cluster_centers_)
+    assert_allclose(np.linalg.norm(model.cluster_centers_, axis=1), 1)
+    assert_allclose(model.transform(7 * X), expected, atol=1e-14)
+    assert_array_equal(model.predict(7 * X), expected.argmin(axis=1))
+    assert_allclose([model.inertia_, -model.score(7 * X)], expected.min(axis=1).sum())
+
+
+@both
+def test_a_memory_limit_holds_for_every_method(kind):
+    rows = blobs(60_000, 64, dtype="float32")
+    stored = Reader(rows)
+    model = kind(4, init=rows[:4], max_iter=1, tol=0.1, random_state=0)
+    limit = least_limit(lambda **limit: model.set_params(**limit).fit(stored))
+    model.set_params(memory_limit=limit).fit(stored).transform(stored)  # compiles
+    for method in (model.fit, model.predict, model.score, model.transform):
+        tracemalloc.start()
+        method(stored)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert peak < min(limit, rows.nbytes)
+
+
+@both
+def test_wide_sparse_rows_are_never_made_dense(kind, rng):
+    n, d = 20_000, 200_000  # 32 GB
+    rows = scipy.sparse.csr_array(
+        (rng.random(n), rng.integers(d, size=n), np.arange(n + 1)), (n, d)
+    )
+    model = kind(2, init="random", n_init=1, max_iter=1, random_state=0).fit(rows)
+    assert model.transform(rows).min(axis=1) @ model.transform(rows).min(axis=1) == pytest.approx(
+        model.inertia_
+    )
 
 
 def test_verbose_prints_each_iteration(capsys):
@@ -95,10 +216,24 @@ def test_transform_far_from_the_origin_and_at_any_scale(factor):
     assert_allclose(model.transform(rows) / factor, expected, atol=1e-9)
 
 
+@pytest.mark.parametrize("store", [np.asarray, scipy.sparse.csr_array])
+@pytest.mark.parametrize(("dtype", "rtol"), [("float64", 1e-9), ("float32", 1e-7)])
+def test_transform_is_accurate_beside_a_centre(store, dtype, rtol, rng):
+    centers = (1e3 * rng.normal(size=(9, 5))).astype(dtype)
+    nudges = rng.normal(size=(900, 5)) * 10 ** rng.uniform(-14, 3, (900, 1))
+    rows = np.r_[centers, np.tile(centers, (100, 1)) + nudges].astype(dtype)
+    table = KMeans(9, init=centers).fit(centers).transform(store(rows))
+    assert table.dtype == dtype
+    assert_allclose(table, oracle.squared_distances(rows, centers) ** 0.5, rtol=rtol)
+
+
+@both
 @pytest.mark.only("strict", "cupy-standin", "cupy", "cuda", "torch")
-def test_a_model_serves_rows_of_any_library_and_pickles_to_numpy(backend):
+def test_a_model_serves_rows_of_any_library_and_pickles_to_numpy(backend, kind):
     rows = backend.put(X)
-    model = KMeans(4, init=rows[:4, :], **backend.options).fit(rows)
+    model = kind(4, init=rows[:4, :], max_iter=20, **backend.options).fit(rows)
+    assert_array_equal(to_host(model.transform(model.cluster_centers_)).diagonal(), 0)
+    assert model.score(rows) == pytest.approx(-model.inertia_)
     labels, table = model.predict(rows), model.transform(rows)
     assert {type(a) for a in (model.cluster_centers_, model.labels_, labels, table)} == {type(rows)}
     assert_array_equal(to_host(table).argmin(axis=1), to_host(labels))
@@ -115,8 +250,17 @@ def test_a_stored_estimator_of_format_1_opens_whole():
     assert model.labels_.tolist() == [0, 0, 1, 1]
     assert model.predict([[12], [3]]).tolist() == [1, 0]
     assert model.get_params().keys() == KMeans().get_params().keys()
+    assert (model.metric, model.memory_limit) == ("euclidean", None)
+
+
+def test_a_stored_estimator_of_format_2_opens_whole():
+    model = pickle.loads((DATA / "estimator_format_2.pickle").read_bytes())
+    assert (model.metric, model.memory_limit, model.device) == ("cosine", 10**9, "cuda")
+    assert model.cluster_centers_.tolist() == [[1, 0], [0, 1]]
+    assert model.labels_.tolist() == [0, 0, 1, 1]
+    assert model.transform([[0, 5]]).tolist() == [[1, 0]]
 
 
 def test_a_newer_format_is_refused():
-    with pytest.raises(ValueError, match="estimator was stored in format 2, by a newer xpkmeans"):
-        KMeans().__setstate__({"format": 2})
+    with pytest.raises(ValueError, match="estimator was stored in format 3, by a newer xpkmeans"):
+        KMeans().__setstate__({"format": 3})

@@ -1,8 +1,11 @@
 """What the pictures show."""
 
+import dask.array as da
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
+import scipy.sparse
+import zarr
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import blobs
 
@@ -34,6 +37,28 @@ def test_many_columns_are_projected_on_their_widest_plane(rng):
     X = flat @ np.linalg.qr(rng.normal(size=(30, 2)))[0].T + 100
     dots = np.array(plot.clusters(X, kmeans(X, 3)).collections[0].get_offsets())
     assert_allclose(dots.var(axis=0), np.linalg.eigvalsh(np.cov(flat.T, bias=True))[::-1])
+
+
+@pytest.mark.parametrize("d", [2, 6])
+@pytest.mark.parametrize(
+    "store",
+    [scipy.sparse.csr_array, zarr.array, lambda X: da.from_array(X, (70, 2))],
+    ids=["sparse", "zarr", "dask"],
+)
+def test_any_form_of_rows_gives_the_same_picture(store, d):
+    X = blobs(d=d)
+    found, expected = (plot.clusters(x, kmeans(x, 4, init=X[:4])) for x in (store(X), X))
+    for drawn, right in zip(found.collections, expected.collections, strict=True):
+        assert_allclose(abs(drawn.get_offsets()), abs(right.get_offsets()), atol=1e-9)
+        assert_array_equal(drawn.get_facecolors(), right.get_facecolors())
+
+
+def test_directions_are_drawn_on_the_circle():
+    X = 9 * blobs(d=2)
+    live = plot.Live(X, metric="cosine")
+    result = kmeans(X, 4, metric="cosine", callback=live)
+    for drawn in (*live.ax.collections, *plot.clusters(X, result, metric="cosine").collections):
+        assert_allclose(np.linalg.norm(drawn.get_offsets(), axis=1), 1)
 
 
 @pytest.mark.parametrize(("n", "d", "n_dots"), [(50_000, 1, 20_000), (1, 5, 1)])

@@ -11,17 +11,18 @@ from ._result import KMeansResult
 if TYPE_CHECKING:
     from . import plot as plot
     from ._estimator import KMeans as KMeans
+    from ._estimator import MiniBatchKMeans as MiniBatchKMeans
 
 __version__ = "0.1.0"
-# `KMeans` and `plot` need extras, so `import *` leaves them out.
+# The estimators and `plot` need extras, so `import *` leaves them out.
 __all__ = ["Iteration", "KMeansResult", "assign", "kmeans", "show_config"]
 
 
 def __getattr__(name: str) -> Any:
     """Names whose libraries are optional and slow to import."""
     try:
-        if name == "KMeans":
-            return importlib.import_module("._estimator", __name__).KMeans
+        if name in ("KMeans", "MiniBatchKMeans"):
+            return getattr(importlib.import_module("._estimator", __name__), name)
         if name == "plot":
             return importlib.import_module(".plot", __name__)
     except ModuleNotFoundError as error:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ._algorithm.footprint import assign_bytes
+from ._algorithm.per_row import total
 from ._boundary import scaling
 from ._boundary.budget import Demand
 from ._boundary.holding import hold
@@ -35,6 +36,22 @@ def assign_on(
         )
         labels, costs = ready.engine.assign(ready.centers)
         return ready.export_rows(labels), ready.export_costs(costs)
+
+
+def inertia_on(
+    site: Site,
+    *,
+    X: Source,
+    centers: Array,
+    weights: Array | None,
+    is_spherical: bool,
+    memory_limit: int | None,
+) -> float:
+    k, weight_bytes = centers.shape[0], 0 if weights is None else 24 * X.shape[0]
+    demand = Demand(k, assign_bytes(*X.shape, k) + weight_bytes, memory_limit)
+    ready = prepare(X, site, demand, is_spherical=is_spherical, weights=weights, centers=centers)
+    costs = ready.engine.assign(ready.centers)[1]
+    return ready.restore_total(float(total(ready.engine.data, costs)))
 
 
 def _assign_unchecked(

@@ -2,12 +2,14 @@
 
 from typing import Any
 
-import array_api_compat as compat
 import numpy as np
 from numpy.typing import NDArray
 
-from .._boundary.arrays import as_matrix
-from .._namespace import Array, namespace, on_device_of, to_host
+from .._boundary.options import is_cosine
+from .._boundary.picking import pick, pick_rows
+from .._boundary.recipe import Recipe
+from .._boundary.source import as_source
+from .._namespace import Array, is_sparse, to_host
 
 # More dots than this only cover each other, and slow the drawing down.
 _MOST_DOTS = 20_000
@@ -18,41 +20,56 @@ _POWER_ITERATIONS = 8
 class Plane:
     """One column lies along a line, two stay as they are, and more go on their principal axes."""
 
-    def __init__(self, X: Any) -> None:
-        X = as_matrix("X", X)
+    def __init__(self, X: Any, metric: str) -> None:
+        X = as_source(X)
         self.n, d = X.shape
         rng = np.random.default_rng(0)
-        count = min(self.n, _MOST_DOTS, max(_MOST_VALUES // d, 1000))
+        width = X.rows.nnz // self.n + 1 if X.is_sparse else d
+        count = min(self.n, _MOST_DOTS, max(_MOST_VALUES // width, 1000))
         self._rows = rng.choice(self.n, count, replace=False)
-        sample = self.sample(X).astype(np.float64)
+        sample = _on_host(pick_rows(X, self._rows), is_cosine(metric))
         self._origin, self._axes, self.names = np.zeros(d), np.eye(d, 2), ("column 0", "column 1")
         if d == 1:
             self.names = ("column 0", "")
         elif d > 2:
-            self._origin = sample.mean(axis=0)
-            self._axes = _principal_axes(sample - self._origin, rng)
+            self._origin = np.full(count, 1 / count) @ sample
+            self._axes = _principal_axes(sample, self._origin, rng)
             self.names = ("principal axis 1", "principal axis 2")
-        self.dots = self.project(sample)
+        self.dots = _products(sample, self._origin, self._axes)
 
     def sample(self, per_row: Array) -> NDArray[Any]:
         """The drawn rows' entries. Only they leave the device."""
-        xp = namespace(per_row)
-        with on_device_of(per_row):
-            rows = xp.asarray(self._rows, device=compat.device(per_row))
-            sample: NDArray[Any] = to_host(xp.take(per_row, rows, axis=0))
+        sample: NDArray[Any] = to_host(pick(per_row, self._rows))
         return sample
 
     def project(self, points: Array) -> NDArray[np.float64]:
-        projected: NDArray[np.float64] = (to_host(points) - self._origin) @ self._axes
-        return projected
+        return _products(to_host(points), self._origin, self._axes)
 
 
-def _principal_axes(centred: NDArray[np.float64], rng: np.random.Generator) -> NDArray[Any]:
+def _on_host(rows: Array, is_spherical: bool) -> Any:
+    """In float64, as the fit sees them. Sparse rows stay sparse."""
+    rows = Recipe(to_host, False, is_spherical, False).open(rows).X
+    return rows.astype(np.float64)
+
+
+def _products(rows: Any, origin: NDArray[Any], axes: NDArray[Any]) -> NDArray[np.float64]:
+    """(rows - origin) @ axes."""
+    products: NDArray[np.float64] = (
+        rows @ axes - origin @ axes if is_sparse(rows) else (rows - origin) @ axes
+    )
+    return products
+
+
+def _principal_axes(rows: Any, mean: NDArray[Any], rng: np.random.Generator) -> NDArray[Any]:
     """By block power iteration: a whole SVD of wide rows takes seconds."""
-    centred = centred / (np.abs(centred).max() or 1)
-    basis: NDArray[Any] = rng.normal(size=(centred.shape[1], 8))
+    if not is_sparse(rows):
+        rows, mean = rows - mean, np.zeros_like(mean)
+    scale = abs(rows).max() or 1
+    rows, mean = rows / scale, mean / scale
+    basis: NDArray[Any] = rng.normal(size=(rows.shape[1], 8))
     for _ in range(_POWER_ITERATIONS):
-        basis = np.linalg.qr(centred.T @ (centred @ basis))[0]
-    flat = centred @ basis
+        # The columns of the product sum to 0, so the first factor need not be centred.
+        basis = np.linalg.qr(rows.T @ (rows @ basis - mean @ basis))[0]
+    flat = rows @ basis - mean @ basis
     axes: NDArray[Any] = basis @ np.linalg.eigh(flat.T @ flat)[1][:, :-3:-1]
     return axes

@@ -17,9 +17,14 @@ from ._plane import Plane
 _GOLDEN_TURN = 0.381966  # successive hues stay far apart, however many follow
 
 
-def clusters(X: Any, result: KMeansResult, *, ax: Axes | None = None) -> Axes:
-    """The rows of X in the colours of their clusters, with the centres, on equal axes."""
-    plane, k = Plane(X), result.centers.shape[0]
+def clusters(
+    X: Any, result: KMeansResult, *, metric: str = "euclidean", ax: Axes | None = None
+) -> Axes:
+    """The rows of X in the colours of their clusters, with the centres, on equal axes.
+
+    With `metric="cosine"`, the rows are drawn at unit length, as their centres are.
+    """
+    plane, k = Plane(X, metric), result.centers.shape[0]
     if plane.n != result.labels.shape[0]:
         raise ValueError(
             f"X has {plane.n} rows and the result {result.labels.shape[0]} labels; "
@@ -34,9 +39,11 @@ def clusters(X: Any, result: KMeansResult, *, ax: Axes | None = None) -> Axes:
 class Live:
     """A `callback` for `kmeans` that shows the centres moving over X, on its `ax`."""
 
-    def __init__(self, X: Any, *, ax: Axes | None = None, pause: float = 0.1) -> None:
+    def __init__(
+        self, X: Any, *, metric: str = "euclidean", ax: Axes | None = None, pause: float = 0.1
+    ) -> None:
         """In a window, each iteration stays up for `pause` seconds."""
-        self._plane, self._pause = Plane(X), pause
+        self._plane, self._pause = Plane(X, metric), pause
         self.ax = _draw_rows(ax, self._plane, "0.7")
         self._centers: PathCollection | None = None
 

@@ -1,0 +1,151 @@
+"""Mini-batch k-means: each centre is a running mean of the rows that batches have given it."""
+
+import math
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._data import Data, PerRow
+from .._engines.protocol import Engine, Tally
+from .._namespace import Array, to_host
+from .per_row import first_cluster, total
+from .sampling import draw, spaced
+from .sphere import onto_sphere
+from .update import adopt
+
+# Centres are judged by their masses only after this many rows for each: too few for a fair
+# cluster to be missed by chance.
+_ROWS_PER_CENTER = 10
+# A light centre goes this share of the way from a costly row's centre to that row, and so splits
+# the cluster. On the row itself, in many dimensions, it would win no other.
+_REACH = 0.1
+# Among random batches the later ones are labelled better, so a row counts in proportion to the
+# mass before it. That doubles each step.
+_RANDOM_PACE = 2
+# An average of fewer batches is too noisy to show that they no longer improve.
+_SETTLING_STEPS = 100
+
+
+class State(NamedTuple):
+    centers: Array
+    """(k, d), in the dtype `data.wide`, so that late and small steps are not rounded away."""
+    masses: NDArray[np.float64]
+    """(k,): the weight behind each centre. On the sphere, the length of its rows' sum."""
+    n_unjudged: int = 0
+    """The rows seen since light centres were last looked for."""
+
+
+class Stopping(NamedTuple):
+    least_shift: float
+    """Stop once the squares of the centres' moves add up to no more. Never, at 0."""
+    patience: float
+    """Stop after so many batches in a row without a new low of the smoothed cost."""
+    window: float
+    """About how many batches are smoothed over."""
+
+
+class Progress(NamedTuple):
+    state: State
+    n_steps: int
+    cost: float
+    """The mean cost of a row in the last batch."""
+    smoothed_cost: float
+
+
+def step(
+    engine: Engine, state: State, ratio: float, rng: np.random.Generator, pace: int = 1
+) -> tuple[State, float]:
+    """The state after the engine's rows, and their inertia before.
+
+    Centres with less than `ratio` of the largest mass are put to better use from time to time.
+    """
+    data, centers, masses = engine.data, state.centers, state.masses
+    labels, costs = engine.assign(centers)
+    if masses.all():
+        tally = engine.adopt(labels, centers)
+    else:  # a start may be so far from its rows that the tally must be taken again
+        tally = adopt(engine, labels, centers).tally
+        is_new = data.put(masses == 0) & (tally.members > 0)
+        centers = data.xp.where(is_new[:, None], tally.anchors, centers)
+    report = to_host(data.xp.concat((tally.weights, total(data, costs)[None])))
+    centers = _pull(data, centers, data.put(masses / pace, data.wide), tally)
+    masses, inertia = masses + report[:-1], float(report[-1])
+    if data.is_spherical:
+        masses *= np.sqrt(to_host(data.xp.sum(centers * centers, axis=1)))
+        centers = onto_sphere(data, centers, state.centers)
+
+    state = State(centers, masses, state.n_unjudged + data.X.shape[0])
+    if state.n_unjudged >= _ROWS_PER_CENTER * len(masses) and inertia > 0:
+        state = _move_light_centers(data, state, labels, costs, ratio, rng)
+    return state, inertia
+
+
+def run(
+    batches: Iterable[Engine],
+    start: Array,
+    ratio: float,
+    stopping: Stopping,
+    rng: np.random.Generator,
+    watch: Callable[[Progress], None],
+) -> Progress:
+    """Step through random batches of unweighted rows until they end or a rule says to stop."""
+    now = Progress(State(start, np.zeros(start.shape[0])), 0, 0.0, 0.0)
+    lowest, n_idle = math.inf, 0
+    for batch in batches:
+        state, inertia = step(batch, now.state, ratio, rng, _RANDOM_PACE)
+        cost = inertia / batch.data.X.shape[0]
+        # The first batch only measures the start, so the second replaces it.
+        share = 1 / max(min(now.n_steps, stopping.window / 2), 1)
+        smoothed = (1 - share) * now.smoothed_cost + share * cost
+        before, now = now.state.centers, Progress(state, now.n_steps + 1, cost, smoothed)
+        watch(now)
+        if now.n_steps == 1:
+            continue
+        xp = batch.data.xp
+        if stopping.least_shift and xp.sum((state.centers - before) ** 2) <= stopping.least_shift:
+            break
+        if now.n_steps >= min(stopping.window / 2, _SETTLING_STEPS):
+            lowest, n_idle = (smoothed, 0) if smoothed < lowest else (lowest, n_idle + 1)
+            if n_idle >= stopping.patience:
+                break
+    return now
+
+
+def mean_variance(engine: Engine) -> float:
+    """That of the columns."""
+    data = engine.data
+    whole = adopt(engine, first_cluster(data), data.rows(data.arange(1)))
+    return float(whole.distortion / float(whole.tally.weights[0]) / data.X.shape[1])
+
+
+def _pull(data: Data, centers: Array, masses: Array, tally: Tally) -> Array:
+    """The means of the tally's rows together with those masses at the centres."""
+    moved = tally.anchors - centers
+    moved *= tally.weights[:, None]
+    moved += tally.offsets
+    moved /= data.xp.where(tally.members > 0, masses + tally.weights, 1.0)[:, None]
+    moved += centers
+    return moved
+
+
+def _move_light_centers(
+    data: Data, state: State, labels: PerRow, costs: PerRow, ratio: float, rng: np.random.Generator
+) -> State:
+    """The lightest go first, each towards a row that is drawn by its cost."""
+    xp, (centers, masses, _), k = data.xp, state, len(state.masses)
+    n_light = min(int(np.count_nonzero(masses < ratio * masses.max())), k - 1)
+    if not n_light:
+        return State(centers, masses)
+    rows = data.put(np.unique(to_host(draw(data, costs, spaced(data, rng, n_light)))).tolist())
+    donors = xp.take(centers, data.at(labels, rows), axis=0)
+    places = donors + _REACH * (xp.astype(data.take(rows), data.wide) - donors)
+    if data.is_spherical:
+        places = onto_sphere(data, places, donors)
+
+    order, sources, masses = np.argsort(masses, kind="stable"), np.arange(k), masses.copy()
+    light = order[: rows.shape[0]]
+    sources[light] = k + np.arange(len(light))
+    masses[light] = masses[order[n_light]]  # or they would be found light again at once
+    return State(xp.take(xp.concat((centers, places)), data.put(sources.tolist()), axis=0), masses)

@@ -1,0 +1,153 @@
+"""What the estimators share: checking X, serving a fitted model, and pickling."""
+
+import contextlib
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import array_api_compat as compat
+import numpy as np
+from sklearn.base import (
+    BaseEstimator,
+    ClassNamePrefixFeaturesOutMixin,
+    ClusterMixin,
+    TransformerMixin,
+)
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from .._assigning import assign_on, inertia_on
+from .._boundary import options
+from .._boundary.arrays import as_matrix, check_shape
+from .._boundary.placement import run_placed
+from .._boundary.source import Source, as_source, as_weights
+from .._distances import distances_on
+from .._namespace import Array, to_host
+
+_PICKLE_FORMAT = 2
+_ADDED_IN_FORMAT_2 = {"metric": "euclidean", "memory_limit": None}
+
+
+class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
+    """An estimator whose fit yields `cluster_centers_`."""
+
+    cluster_centers_: Array
+
+    def predict(self, X: Any) -> Array:
+        """The index of each row's nearest centre."""
+        X = self._source(X)
+        return self._serve(partial(assign_on, check_finite=True), X, 1)[0]
+
+    def transform(self, X: Any) -> Array:
+        """The (n, k) distances from the rows to the centres: not squared, or 1 - cosine."""
+        # No GPU repays moving host rows there and a table back, so this counts as no passes.
+        return self._serve(distances_on, self._source(X), 0)
+
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
+        """`fit`, then `transform`."""
+        return self.fit(X, sample_weight=sample_weight).transform(X)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The negative of the inertia of X about the centres."""
+        X = self._source(X)
+        return -float(self._serve(partial(inertia_on, weights=weights_for(X, sample_weight)), X, 1))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        on_host = {name: to_host(value) for name, value in state.items() if _is_foreign(value)}
+        return {**state, **on_host, "format": _PICKLE_FORMAT}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        stored = state.pop("format")
+        options.stored_format("estimator", stored, _PICKLE_FORMAT)
+        super().__setstate__(state | _ADDED_IN_FORMAT_2 if stored == 1 else state)
+
+    @property
+    def _n_features_out(self) -> int:
+        return int(self.cluster_centers_.shape[0])
+
+    @contextlib.contextmanager
+    def _all_or_nothing(self) -> Iterator[None]:
+        """A fit that fails leaves the model as it was."""
+        before = dict(vars(self))
+        try:
+            yield
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+    def _source(self, X: Any, reset: bool = False) -> Source:
+        if not reset:
+            if self._is_plainly_right(X):
+                return as_source(X)
+            check_is_fitted(self)
+        is_array = hasattr(X, "dtype") and not hasattr(X, "columns")
+        if type(X) is not np.ndarray and (is_array or hasattr(type(X), "to_dask_array")):
+            # scikit-learn would load it, move it to the host, or drop its mask.
+            source = as_source(X)
+            validate_data(self, source.rows, reset=reset, skip_check_array=True)
+            return source
+        return as_source(
+            validate_data(self, X, reset=reset, accept_sparse=True, ensure_all_finite=False)
+        )
+
+    def _is_plainly_right(self, X: Any) -> bool:
+        """Whether scikit-learn would find nothing to say. Asking takes longer than a few rows."""
+        fitted = vars(self)
+        return (
+            type(X) is np.ndarray
+            and X.dtype.kind in "fiub"
+            and X.size > 0
+            and X.shape[1:] == (fitted.get("n_features_in_"),)
+            and "feature_names_in_" not in fitted
+        )
+
+    def _centers_for(self, X: Source) -> Array:
+        """Users may have set them."""
+        centers = as_matrix("cluster_centers_", self.cluster_centers_)
+        check_shape("cluster_centers_", centers, (centers.shape[0], X.shape[1]), "the columns of X")
+        return centers
+
+    def _serve(self, job_on: Any, X: Source, passes: int) -> Any:
+        centers = self._centers_for(X)
+        job = partial(
+            job_on,
+            X=X,
+            centers=centers,
+            is_spherical=options.is_cosine(self.metric),
+            memory_limit=options.memory_limit(self.memory_limit),
+        )
+        # A model fitted on a GPU must also serve where there is none.
+        device = "auto" if str(self.device).startswith("cuda") else self.device
+        return run_placed(job, X, centers.shape[0], passes, device, self.engine)
+
+    def _count_starts(self, uninformed: int) -> int:
+        """`n_init="auto"` tries several starts only where they ignore the data's shape."""
+        if self.n_init != "auto":
+            return options.integer("n_init", self.n_init)
+        is_random = callable(self.init) or (isinstance(self.init, str) and self.init == "random")
+        return uninformed if is_random else 1
+
+    def _random_state_for_init(self) -> Any:
+        if self.random_state is None or isinstance(self.random_state, np.random.Generator):
+            return np.random.RandomState(options.seed(self.random_state) % 2**32)
+        return check_random_state(self.random_state)
+
+
+def weights_for(X: Source, weights: Any) -> Array | None:
+    """scikit-learn takes one number for all rows too."""
+    if weights is None:
+        return None
+    return as_weights(np.full(X.shape[0], weights) if np.isscalar(weights) else weights, X)
+
+
+def _is_foreign(value: Any) -> bool:
+    """Whether `value` is an array of a library other than NumPy."""
+    return bool(compat.is_array_api_obj(value)) and not isinstance(value, np.ndarray | np.generic)

@@ -1,0 +1,112 @@
+"""`KMeans`."""
+
+from typing import Any, Self
+
+from .._algorithm.monitor import Iteration
+from .._api import DEFAULT_TOL, kmeans
+from .._boundary import options
+from .._namespace import Array
+from .._result import KMeansResult
+from .base import CenterModel, weights_for
+
+_UNINFORMED_STARTS = 10
+
+
+class KMeans(CenterModel):
+    """k-means with the interface of `sklearn.cluster.KMeans`.
+
+    `n_clusters` is the `k` of `kmeans`, and `init`, `n_init`, `max_iter`, `tol`, `random_state`,
+    `refine`, `metric`, `on_empty`, `device`, `engine`, `memory_limit` and `progress` are its
+    options. `init` may also be a function of (X, n_clusters, random_state). `verbose` prints each
+    iteration. `copy_x` and `algorithm` change nothing: X is never written to, and every algorithm
+    gives these labels.
+
+    Attributes
+    ----------
+    cluster_centers_, labels_ : arrays of the type, and on the device, of the fitted X
+    inertia_ : float
+    n_iter_ : int
+    """
+
+    __module__ = "xpkmeans"  # pickles name the class by its public path, which never moves
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        init: Any = "auto",
+        n_init: int | str = "auto",
+        max_iter: int = 300,
+        tol: float = DEFAULT_TOL,
+        verbose: int = 0,
+        random_state: Any = None,
+        copy_x: bool = True,
+        algorithm: str = "lloyd",
+        refine: Any = "auto",
+        metric: Any = "euclidean",
+        on_empty: Any = "farthest",
+        device: str = "auto",
+        engine: Any = "auto",
+        memory_limit: int | None = None,
+        progress: bool = False,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.init = init
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.verbose = verbose
+        self.random_state = random_state
+        self.copy_x = copy_x
+        self.algorithm = algorithm
+        self.refine = refine
+        self.metric = metric
+        self.on_empty = on_empty
+        self.device = device
+        self.engine = engine
+        self.memory_limit = memory_limit
+        self.progress = progress
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Cluster the rows of X. `y` is ignored."""
+        with self._all_or_nothing():
+            X = self._source(X, reset=True)
+            k = options.integer(
+                "n_clusters", self.n_clusters, X.shape[0], "the number of rows in X"
+            )
+            options.choice("algorithm", self.algorithm, ("lloyd", "elkan"))
+            n_init, weights = self._count_starts(_UNINFORMED_STARTS), weights_for(X, sample_weight)
+            if callable(self.init):
+                rng = self._random_state_for_init()
+                starts = (self.init(X.rows, k, random_state=rng) for _ in range(n_init))
+                fits = (self._fit_from(X.rows, start, 1, weights) for start in starts)
+                result = min(fits, key=lambda fit: fit.inertia)
+            else:
+                result = self._fit_from(X.rows, self.init, n_init, weights)
+            self.cluster_centers_, self.labels_ = result.centers, result.labels
+            self.inertia_, self.n_iter_ = result.inertia, result.n_iter
+        return self
+
+    def _fit_from(self, X: Any, init: Any, n_init: int, weights: Array | None) -> KMeansResult:
+        return kmeans(
+            X,
+            self.n_clusters,
+            init=init,
+            n_init=n_init,
+            max_iter=self.max_iter,
+            tol=self.tol,
+            refine=self.refine,
+            sample_weight=weights,
+            metric=self.metric,
+            on_empty=self.on_empty,
+            device=self.device,
+            engine=self.engine,
+            memory_limit=self.memory_limit,
+            random_state=self.random_state,
+            callback=_print_iteration if self.verbose else None,
+            progress=self.progress,
+        )
+
+
+def _print_iteration(step: Iteration) -> None:
+    print(f"Iteration {step.iteration}, inertia {step.distortion}.")
