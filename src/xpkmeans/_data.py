@@ -40,6 +40,8 @@ class Data:
     shard: int = 0
     first_row: int = 0
     """The place of this shard's rows among all."""
+    n_stored: int | None = None
+    """The number of values that X stores, if it is sparse."""
 
     @property
     def is_plain(self) -> bool:

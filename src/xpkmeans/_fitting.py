@@ -87,7 +87,9 @@ def check_request(
 
 def fit_on(site: Site, *, X: Source, weights: Array | None, request: Request) -> KMeansResult:
     plan, name = request.plan, request.init if isinstance(request.init, str) else None
-    own_bytes = fit_bytes(*X.shape, plan, name, weights is not None)
+    own_bytes = fit_bytes(
+        *X.shape, plan, name, weights is not None, X.rows.nnz if X.is_sparse else None
+    )
     ready = prepare(
         X,
         site,

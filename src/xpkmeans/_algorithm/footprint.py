@@ -4,6 +4,7 @@ from .._engines.points import TABLE_ELEMENTS
 from .fit import Plan
 from .grouping import COPY_ELEMENTS
 from .pools import pool_size
+from .samples import row_values
 
 # Bytes for each row: labels, costs and running totals, of which a phase holds a few at a time.
 _ASSIGN_ROW = 20
@@ -22,19 +23,24 @@ def assign_bytes(n: int, d: int, k: int) -> int:
     return _ASSIGN_ROW * n + _CENTER_VALUE * k * d
 
 
-def fit_bytes(n: int, d: int, plan: Plan, init: str | None, is_weighted: bool) -> int:
-    k, is_deep = plan.k, plan.refine is True
-    row, values = _LLOYD_ROW, min(COPY_ELEMENTS // 2, n * d)
+def fit_bytes(
+    n: int, d: int, plan: Plan, init: str | None, is_weighted: bool, n_stored: int | None = None
+) -> int:
+    k, is_deep, width = plan.k, plan.refine is True, row_values(n, d, n_stored)
+    row, values = _LLOYD_ROW, min(COPY_ELEMENTS // 2, n * width)
     if init is not None:
         row = _SEEDING_ROW
     if init in ("auto", "k-means++", "k-means||"):
-        size = pool_size(n, d, k)
-        values = max(values, size * (d + 2) + min(TABLE_ELEMENTS, (k + 12) * size))
+        size = pool_size(n, width, k)
+        values = max(values, size * (width + 2) + min(TABLE_ELEMENTS, (k + 12) * size))
     if init == "auto" or is_deep:  # samples of the clusters to split, and the table of merges
-        values = max(values, min(TABLE_ELEMENTS, max(96 * d * (k // 2 + 3), 3 * k * k)))
+        values = max(
+            values, min(TABLE_ELEMENTS, max(max(96 * width, 2 * d) * (k // 2 + 3), 3 * k * k))
+        )
     if is_deep:
         row, k = _LINE_ROW if d == 1 else _DEEP_ROW, 2 * k
         values = max(values, min(TABLE_ELEMENTS // 2, n * (k + d)))
     if init == "k-means||":
-        k = 8 * max(k, 32)
+        # A round's candidates are dense, and all are in the form of a sample.
+        k = max(k, 32) * (1 + -(-7 * width // d))
     return (row + _WEIGHT_ROW * is_weighted) * n + _CENTER_VALUE * k * d + _TABLE_VALUE * values

@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._data import Data
-from .._engines.points import TABLE_ELEMENTS, TIE, Points
+from .._engines.points import TABLE_ELEMENTS, TIE, distances_among
 from .._namespace import Array
 from .pools import FAIR_SHARE, Pool
 from .sampling import uniform
@@ -22,7 +22,7 @@ def pick(
     All the work is queued first. A single read then drops the picks that collided or came too late.
     """
     xp, size = data.xp, pool.rows.shape[0]
-    points = Points(data, pool.rows, pool.weights)
+    distances = distances_among(data, pool.rows, pool.weights)
     # A row's mass is its weight times its cost.
     masses = pool.costs if pool.weights is None else pool.costs * pool.weights
     batches = _plan_batches(n_seeds, wanted, TABLE_ELEMENTS // (n_trials * size))
@@ -36,7 +36,7 @@ def pick(
         totals = xp.cumulative_sum(masses)
         left = totals[-1:]
         candidates = xp.searchsorted(totals, xp.reshape(batch[:, 1:] * left, (-1,)))
-        table = xp.minimum(points.distances_among(candidates), masses)
+        table = xp.minimum(distances(candidates), masses)
         best = xp.argmin(xp.reshape(table @ ones, (count, n_trials)) * handicaps, axis=1)
         if count == 1:
             chosen, masses = xp.take(candidates, best), xp.take(table, best, axis=0)[0, :]
@@ -51,7 +51,7 @@ def pick(
         masses_left.append(left)
     left = xp.concat(masses_left)
     kept = xp.concat(picks)[left > (FAIR_SHARE * left[0] if pool.is_sample else zero)]
-    return xp.astype(xp.take(pool.rows, kept[: min(wanted, kept.shape[0])], axis=0), data.dtype)
+    return xp.astype(pool.take(data, kept[: min(wanted, kept.shape[0])]), data.dtype)
 
 
 def _plan_batches(n_seeds: int, wanted: int, largest: int) -> list[int]:

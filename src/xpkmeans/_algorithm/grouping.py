@@ -3,7 +3,9 @@
 import numpy as np
 
 from .._data import Data, chunks
+from .._engines.sparse import csr
 from .._namespace import Array
+from .samples import row_values, stays_sparse, take_sparse
 
 COPY_ELEMENTS = 1 << 16
 """Values in the rows that are compared at a time, unless k x d is more."""
@@ -25,20 +27,37 @@ def first_of_each(data: Data, indexes: Array, key: Array) -> Array:
 
 def group_copies(data: Data, rows: Array, k: int) -> tuple[Array, Array]:
     """`rows`, reordered so that copies are neighbours, and for each the first row of its group."""
-    xp, d = data.xp, data.X.shape[1]
-
-    def values(indexes: Array) -> Array:
-        return xp.astype(data.take(indexes), data.wide, copy=False)
-
-    parts = list(chunks(rows.shape[0], max(COPY_ELEMENTS // d, k)))
+    xp, (n, d) = data.xp, data.X.shape
+    parts = list(chunks(rows.shape[0], max(COPY_ELEMENTS // row_values(n, d, data.n_stored), k)))
     # Sorting along a direction unrelated to the data brings copies together.
     direction = data.put(np.sin(np.arange(1, d + 1)), data.wide)
-    shadows = xp.concat([xp.sum(values(rows[part]) * direction, axis=1) for part in parts])
+    shadows = xp.concat([_shadows(data, rows[part], direction) for part in parts])
     rows = xp.take(rows, xp.argsort(shadows, stable=True))
     before = xp.roll(rows, 1)
-    differs = [xp.any(values(rows[part]) != values(before[part]), axis=1) for part in parts]
+    differs = [_differ(data, rows[part], before[part]) for part in parts]
     is_first = xp.concat(differs) | (data.arange(rows.shape[0]) == 0)
     return rows, xp.take(rows[is_first], xp.cumulative_sum(xp.astype(is_first, rows.dtype)) - 1)
+
+
+def _shadows(data: Data, rows: Array, direction: Array) -> Array:
+    if not stays_sparse(data):
+        return data.xp.sum(_values(data, rows) * direction, axis=1)
+    places, columns, values = csr.entries(_values(data, rows))
+    return csr.sum_by(places, values * direction[columns], rows.shape[0])
+
+
+def _differ(data: Data, rows: Array, others: Array) -> Array:
+    if not stays_sparse(data):
+        return data.xp.any(_values(data, rows) != _values(data, others), axis=1)
+    places, _, gaps = csr.entries(_values(data, rows) - _values(data, others))
+    return csr.sum_by(places, data.xp.abs(gaps), rows.shape[0]) > 0
+
+
+def _values(data: Data, rows: Array) -> Array | csr.Csr:
+    if not stays_sparse(data):
+        return data.xp.astype(data.take(rows), data.wide, copy=False)
+    distinct, places = take_sparse(data, rows)
+    return distinct[places]
 
 
 def look_up(data: Data, queries: Array, keys: Array, values: Array, default: Array) -> Array:

@@ -1,14 +1,18 @@
 """k-means||: a few passes oversample candidates, and greedy k-means++ thins them out."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
+from .._data import Data, PerRow
 from .._engines.protocol import Engine
+from .._engines.sparse import SparseEngine, csr
 from .._namespace import Array
-from .per_row import total, totals_by_label
+from .per_row import first_cluster, total, totals_by_label
 from .plus_plus import first_seed, greedy_plus_plus, lower_costs
 from .pools import FAIR_SHARE
+from .samples import stays_sparse
 from .sampling import draw, spaced
 
 # Five rounds of about k draws, as Bahmani et al. advise. A small k gets more, at little cost.
@@ -18,17 +22,47 @@ _LEAST_DRAWS = 32
 
 def parallel_plus_plus(engine: Engine, k: int, rng: np.random.Generator) -> Array:
     data, xp = engine.data, engine.data.xp
-    rounds, costs, left = [first_seed(data, rng)], None, math.inf
+    seed = first_seed(data, rng)
+    labels, costs = first_cluster(data), lower_costs(engine, None, seed)
+    rounds, count, left = [_compact(data, seed)], 1, math.inf
     while True:
-        costs = lower_costs(engine, costs, rounds[-1])
         before, left = left, float(total(data, costs))
         # A round that took nearly all the cost has drawn only extreme rows, and there may be more.
         if len(rounds) > _ROUNDS and left >= FAIR_SHARE * before:
             break
-        drawn = draw(data, costs, spaced(data, rng, max(k, _LEAST_DRAWS)))
-        rounds.append(data.rows(drawn))
-    candidates = xp.concat(rounds)
+        drawn = data.rows(draw(data, costs, spaced(data, rng, max(k, _LEAST_DRAWS))))
+        labels, costs = _nearer(engine, labels, costs, drawn, count)
+        rounds.append(_compact(data, drawn))
+        count += drawn.shape[0]
 
     # A candidate weighs as much as the rows nearest to it, so a later copy weighs nothing.
-    weights = totals_by_label(data, engine.nearest(candidates), None, candidates.shape[0])
-    return greedy_plus_plus(engine.beside(candidates, weights / xp.max(weights)), k, rng)
+    weights = totals_by_label(data, labels, None, count)
+    return greedy_plus_plus(_engine_for(engine, rounds, weights / xp.max(weights)), k, rng)
+
+
+def _nearer(
+    engine: Engine, labels: PerRow, costs: PerRow, drawn: Array, first_label: int
+) -> tuple[PerRow, PerRow]:
+    """Each row's nearest candidate and its cost, after those `drawn` are added."""
+    data, (new_labels, new_costs) = engine.data, engine.assign(drawn)
+    labels = data.map(_where_lower, costs, new_costs, labels, new_labels, first_label)
+    return labels, data.map(_where_lower, costs, new_costs, costs, new_costs, 0)
+
+
+def _where_lower(
+    part: Data, costs: Array, new_costs: Array, old: Array, new: Array, shift: int
+) -> Array:
+    return part.xp.where(new_costs < costs, new + shift, old)
+
+
+def _compact(data: Data, rows: Array) -> Array | csr.Csr:
+    return csr.library(rows).csr_matrix(rows) if stays_sparse(data) else rows
+
+
+def _engine_for(engine: Engine, rounds: list[Array | csr.Csr], weights: Array) -> Engine:
+    data = engine.data
+    if not stays_sparse(data):
+        return engine.beside(data.xp.concat(rounds), weights)
+    rows = csr.library(weights).vstack(rounds, format="csr")
+    beside = data.beside(rows, weights)
+    return SparseEngine(replace(beside, n_stored=rows.nnz, spare_bytes=data.spare_bytes))

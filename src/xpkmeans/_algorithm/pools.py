@@ -1,12 +1,15 @@
 """Samples that stand for all of X while seeds are chosen."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from .._data import Data, PerRow
 from .._engines.points import tiny
+from .._engines.sparse.csr import Sample
 from .._namespace import Array
+from .samples import row_values, stays_sparse, take_sparse
 from .sampling import draw, spaced
 
 FAIR_SHARE = 1 / 64
@@ -27,29 +30,38 @@ _LIGHTEST = 2.0**-30
 
 
 class Pool(NamedTuple):
-    rows: Array
+    rows: Array | Sample
     weights: Array | None
     costs: Array
     """Squared distances to the seeds so far."""
     is_sample: bool
     """Otherwise the rows are X itself."""
 
+    def take(self, data: Data, indexes: Array) -> Array:
+        """Dense copies of some of the rows."""
+        rows = self.rows
+        return (
+            rows.dense(indexes) if isinstance(rows, Sample) else data.xp.take(rows, indexes, axis=0)
+        )
 
-def pool_size(n: int, d: int, n_seeds: int) -> int:
+
+def pool_size(n: int, width: int, n_seeds: int) -> int:
+    """For rows of `width` values."""
     size = max(_ROWS_PER_SEED * n_seeds, _LEAST_ROWS, int(_FREE_SHARE * n))
-    return min(size, n, _MOST_ROWS, max(_MOST_VALUES // d, _FEWEST_LONG_ROWS))
+    return min(size, n, _MOST_ROWS, max(_MOST_VALUES // width, _FEWEST_LONG_ROWS))
 
 
 def draw_pool(data: Data, costs: PerRow, n_seeds: int, rng: np.random.Generator) -> Pool:
     """Rows drawn by their cost, on which to bring the seeds up to `n_seeds`."""
     xp, (n, d) = data.xp, data.X.shape
-    size = pool_size(n, d, n_seeds)
+    size = pool_size(n, row_values(n, d, data.n_stored), n_seeds)
+    take = partial(take_sparse, data) if stays_sparse(data) else data.take
     if size == n:
         rows = data.arange(n)
         weights = None if data.weights is None else data.at(data.weights, rows)
-        return Pool(data.take(rows), weights, data.at(costs, rows), is_sample=False)
+        return Pool(take(rows), weights, data.at(costs, rows), is_sample=False)
     drawn = draw(data, costs, spaced(data, rng, size))
     costs = data.at(costs, drawn)
     # A row drawn by its cost stands for rows of weight in proportion to 1 / cost.
     least = xp.max(costs) * _LIGHTEST + tiny(data)
-    return Pool(data.take(drawn), least / (costs + least), costs, is_sample=True)
+    return Pool(take(drawn), least / (costs + least), costs, is_sample=True)

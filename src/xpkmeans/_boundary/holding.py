@@ -6,7 +6,7 @@ from functools import partial
 import array_api_compat as compat
 import numpy as np
 
-from .._data import Data, chunks
+from .._data import Data
 from .._engines.protocol import Engine
 from .._engines.shards.data import ShardedData
 from .._engines.shards.engine import ShardedEngine
@@ -14,6 +14,7 @@ from .._engines.shards.shard import Opener, Outline, Shard, Shards
 from .._engines.shards.skipping import SkippingEngine
 from .._engines.shards.stream import Stream
 from .._namespace import Array, to_host
+from . import sparse
 from .budget import Demand, Division, divide
 from .placement import Site
 from .recipe import Recipe
@@ -53,7 +54,8 @@ def hold(
         shards = _cluster(X, data, recipe, opener, division)
     else:
         shards = _stream(X, site, data, opener, division)
-    sharded = replace(ShardedData(**vars(data)), X=shards, weights=None)
+    n_stored = X.rows.nnz if X.is_sparse else None
+    sharded = replace(ShardedData(**vars(data)), X=shards, weights=None, n_stored=n_stored)
     if weights is not None:
         sharded = replace(sharded, weights=sharded.map(_weights))
     can_skip = division.can_skip and data.xp is np
@@ -66,13 +68,13 @@ def _weights(part: Data) -> Array:
 
 def _stream(X: Source, site: Site, data: Data, opener: Opener, division: Division) -> Shards:
     (n, d), size = X.shape, division.chunk_rows or 0
+    edges = sparse.edges(X.rows, size) if X.is_sparse else [*range(0, n, size), n]
     shards = []
-    for index, rows in enumerate(chunks(n, size)):
+    for index, rows in enumerate(map(slice, edges, edges[1:])):
         weights = None if data.weights is None else data.weights[rows]
         outline = Outline((rows.stop - rows.start, d))
         part = replace(data, X=outline, weights=weights, shard=index, first_row=rows.start)
         shards.append(Shard(part, opener, is_kept=index < division.n_kept))
-    edges = [*range(0, n, size), n]
     if gpu_index(site.name) is None or location(X.model) != "cpu" or X.is_sparse:
         return Stream(shards, edges, X.read)
     return Stream(shards, edges, partial(_read_to_gpu, X, Uploader(X.nbytes // n * size)))

@@ -39,7 +39,7 @@ class Recipe(NamedTuple):
         """The same for rows that are first fetched, and copied only if they must change."""
         if is_sparse(block):
             rows = sparse.fetched(block, self.fetch)
-            data = self.describe(rows.data, rows, first_row=first_row)
+            data = replace(self.describe(rows.data, rows, first_row=first_row), n_stored=rows.nnz)
         else:
             rows = _as_rows(self.fetch(block))
             data = self.describe(rows, rows, first_row=first_row)

@@ -5,6 +5,7 @@ import numpy as np
 
 from .._algorithm.sphere import UNIT_ROUNDINGS
 from .._data import Data, chunks
+from .._engines.sparse import csr
 from .._namespace import Array, dtype_name, is_sparse, to_host
 from . import sparse
 from .arrays import not_finite
@@ -22,7 +23,7 @@ def unit_rows(name: str, data: Data, check: bool) -> Array:
         size = min(size, max(data.spare_bytes // 32, _HOST_CHUNK))
     with np.errstate(all="ignore"):  # rows without a direction are reported below
         if is_sparse(X):
-            rows, lengths = _unit_sparse(data)
+            rows, lengths = _unit_sparse(data, csr.runs(csr.lengths(X) + 1, size))
         else:
             rows, lengths = _unit_dense(data, list(chunks(n, size // d)))
     if check:
@@ -41,7 +42,7 @@ def _unit_dense(data: Data, parts: list[slice]) -> tuple[Array, Array]:
     """The rows, and for each a number that is 0 or not finite where its length is."""
     xp, X = data.xp, data.X
     is_writeable = not compat.is_jax_array(X)
-    rows = xp.empty(X.shape, dtype=data.dtype, device=data.device) if is_writeable else []
+    rows: Array = xp.empty(X.shape, dtype=data.dtype, device=data.device) if is_writeable else []
     lengths = []
     for part in parts:
         block = xp.astype(X[part, :], data.wide)
@@ -58,16 +59,22 @@ def _unit_dense(data: Data, parts: list[slice]) -> tuple[Array, Array]:
     return rows if is_writeable else xp.concat(rows), xp.concat(lengths)
 
 
-def _unit_sparse(data: Data) -> tuple[Array, Array]:
+def _unit_sparse(data: Data, parts: list[slice]) -> tuple[Array, Array]:
     xp, X = data.xp, data.X
-    owners = xp.searchsorted(X.indptr[1:], data.arange(X.data.shape[0]), side="right")
-    values, peaks = xp.astype(X.data, data.wide), None
-    if _may_overflow(data):
-        peaks = _power_of_two(data, abs(X).max(axis=1).toarray()[:, 0])
-        values /= peaks[owners]
-    lengths = xp.sqrt(sparse.with_values(X, values * values) @ xp.ones(X.shape[1]))
-    values /= _divisors(data, lengths, peaks)[owners]
-    return sparse.with_values(X, xp.astype(values, data.dtype, copy=False)), lengths
+    units, lengths, start = xp.empty(X.nnz, dtype=data.dtype), [], 0
+    for part in parts:
+        rows, _, values = csr.entries(X[part])
+        count, peaks = part.stop - part.start, None
+        if _may_overflow(data):
+            peaks = xp.zeros(count)
+            # On the bits, since CuPy's atomic maximum of float64 rounds to float32.
+            xp.maximum.at(peaks.view(xp.uint64), rows, xp.abs(values).view(xp.uint64))
+            peaks = _power_of_two(data, peaks)
+            values = values / peaks[rows]
+        lengths.append(xp.sqrt(csr.sum_by(rows, values * values, count)))
+        units[start : start + values.size] = values / _divisors(data, lengths[-1], peaks)[rows]
+        start += values.size
+    return csr.with_values(X, units), xp.concat(lengths)
 
 
 def _may_overflow(data: Data) -> bool:

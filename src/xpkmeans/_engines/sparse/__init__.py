@@ -12,6 +12,8 @@ from ..._data import Data
 from ..protocol import Engine
 from .engine import SparseEngine
 
+__all__ = ["SparseEngine", "sparse_engine"]
+
 
 def sparse_engine(data: Data, portable: bool) -> Engine:
     if portable or data.xp is not np:

@@ -39,6 +39,7 @@ _CHECKED_SHARE = 1 / 32
 class CompiledSparseEngine(SparseEngine):
     name = "cpu"
     _tally: Tally | None
+    _n_blurred_steps: int
 
     def __init__(self, data: Data) -> None:
         super().__init__(data)
@@ -50,6 +51,7 @@ class CompiledSparseEngine(SparseEngine):
         )
         self._starts = _as_input(X.indptr, np.uint64)
         self._weights = _as_input(np.empty(0) if data.weights is None else data.weights)
+        self._longest = int(self._lengths.max())
         self._row_values = X.nnz // X.shape[0] + _ROW_VALUES
 
     def step(self, centers: Array) -> Tally:

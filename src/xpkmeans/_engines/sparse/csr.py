@@ -2,6 +2,7 @@
 
 import importlib
 import itertools
+from types import ModuleType
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -21,10 +22,30 @@ class Entries(NamedTuple):
     """float64."""
 
 
+class Sample(NamedTuple):
+    """Rows that may repeat. Each is held once, so a sample never outgrows its matrix."""
+
+    distinct: Csr
+    places: Array
+    """Of the sample's rows among the distinct ones."""
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.places.shape[0], self.distinct.shape[1]
+
+    def dense(self, indexes: Array) -> Array:
+        return self.distinct[self.places[indexes]].toarray()
+
+
+def library(values: Array) -> ModuleType:
+    """The one whose matrices are made of such arrays."""
+    is_numpy = isinstance(values, np.ndarray)
+    return importlib.import_module("scipy.sparse" if is_numpy else "cupyx.scipy.sparse")
+
+
 def build(values: Array, columns: Array, starts: Array, shape: tuple[int, int]) -> Csr:
     """From arrays that are in canonical form, in their library and on their device."""
-    library = "scipy.sparse" if isinstance(values, np.ndarray) else "cupyx.scipy.sparse"
-    matrix = importlib.import_module(library).csr_matrix((values, columns, starts), shape=shape)
+    matrix = library(values).csr_matrix((values, columns, starts), shape=shape)
     matrix.has_canonical_format = True
     return matrix
 
@@ -41,6 +62,11 @@ def entries(matrix: Csr) -> Entries:
 def lengths(matrix: Csr) -> Array:
     """How many values each row stores."""
     return matrix.indptr[1:] - matrix.indptr[:-1]
+
+
+def roundings(matrix: Csr) -> int:
+    """The most in a sum over a row's values, and in one over all columns that is made in blocks."""
+    return int(lengths(matrix).max()) + int(matrix.shape[1]) // 256 + 64
 
 
 def sum_by(groups: Array, values: Array, count: int) -> Array:

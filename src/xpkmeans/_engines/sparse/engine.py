@@ -37,12 +37,10 @@ class SparseEngine(Engine):
     def __init__(self, data: Data) -> None:
         super().__init__(data)
         self._lengths = csr.lengths(data.X)
-        self._longest = int(data.xp.max(self._lengths))
         most = _HOST_CHUNK if data.xp is np else _DEVICE_CHUNK
         self._chunk = affordable(most, _BYTES_PER_VALUE, data.spare_bytes)
         # Scores and costs are off by at most error * (|row|^2 + |centre|^2) + underflow.
-        terms = self._longest + data.X.shape[1] // 256 + 64
-        self._error = 4 * terms * float(np.finfo(np.float64).eps)
+        self._error = 4 * csr.roundings(data.X) * float(np.finfo(np.float64).eps)
         self._underflow = 8 * data.X.shape[1] * float(np.finfo(np.float64).smallest_normal)
         self.forget()
 
@@ -81,15 +79,15 @@ class SparseEngine(Engine):
         scatter = csr.sum_by(labels, shares * self.costs(anchors, labels), k)
 
         # For each cluster and column: the sums over the rows that store that column.
-        offsets, stored_weights, n_stored = xp.zeros((3, k, d))
+        offsets, stored_weights, counts = xp.zeros((3, k, d))
         for part in csr.runs(self._lengths, self._chunk_for(anchors)):
             rows, columns, values = csr.entries(data.X[part])
             homes, share = labels[part][rows], shares[part][rows]
             cells, gaps = xp.astype(homes, xp.int64) * d + columns, values - anchors[homes, columns]
             offsets += csr.sum_by(cells, share * gaps, k * d).reshape(k, d)
             stored_weights += csr.sum_by(cells, share, k * d).reshape(k, d)
-            n_stored += csr.sum_by(cells, xp.sign(share), k * d).reshape(k, d)
-        offsets -= anchors * (weights[:, None] - stored_weights) * (n_stored < members[:, None])
+            counts += csr.sum_by(cells, xp.sign(share), k * d).reshape(k, d)
+        offsets -= anchors * (weights[:, None] - stored_weights) * (counts < members[:, None])
 
         moved = data.put(xp.count_nonzero(labels != self.labels), data.wide)
         self.labels = labels
