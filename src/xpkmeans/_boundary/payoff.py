@@ -20,5 +20,8 @@ _UPLOAD_BYTES_PER_SECOND = 6e9
 def repays_gpu(X: Source, k: int, passes: int) -> bool:
     n, d = X.shape
     operations = passes * n * (k + _ROW_CENTERS) * (d + _SCORE_COLUMNS)
-    cpu_seconds = operations / (_OPERATIONS_PER_CORE_SECOND * (os.cpu_count() or 1))
-    return bool(cpu_seconds > _START_SECONDS + X.nbytes / _UPLOAD_BYTES_PER_SECOND)
+    core_seconds = operations / _OPERATIONS_PER_CORE_SECOND
+    if core_seconds <= _START_SECONDS:  # a tiny job would notice the counting of cores
+        return False
+    cpu_seconds = core_seconds / (os.cpu_count() or 1)
+    return cpu_seconds > _START_SECONDS + X.nbytes / _UPLOAD_BYTES_PER_SECOND
