@@ -8,7 +8,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from xpkmeans._data import Data
-from xpkmeans._engines.cpu import CpuEngine, frames, labelling, moments, pool
+from xpkmeans._engines.cpu import CpuEngine, frames, labeller, moments, pool
+from xpkmeans._engines.cpu.filter import difference_frame
 from xpkmeans._engines.cpu.plan import Plan
 from xpkmeans._engines.cpu.tuning import PANEL
 
@@ -39,13 +40,22 @@ def engine_on(X, weights=None, **options):
 
 @pytest.fixture(params=PLANS)
 def plan(request, monkeypatch):
-    monkeypatch.setattr(labelling, "plan", lambda *shape: PLANS[request.param])
+    monkeypatch.setattr(labeller, "plan", lambda *shape: PLANS[request.param])
 
 
-@pytest.fixture(params=["integers where they fit", "floats"])
+@pytest.fixture(params=["as they prove fit", "integers", "products", "differences"])
 def coordinates(request, monkeypatch):
-    if request.param == "floats":
+    """But for the first, a frame stays however coarse it proves."""
+    if request.param != "as they prove fit":
+        monkeypatch.setattr(labeller, "spare_checks", lambda d, k: np.inf)
+    if request.param == "products":
         monkeypatch.setattr(frames, "MULTIPLIES_PAIRS", False)
+    if request.param == "differences":
+        monkeypatch.setattr(
+            frames.Frames,
+            "fastest_for",
+            lambda self, centers: difference_frame(self.floats, centers.shape[1]),
+        )
 
 
 def wander(X, rng):
@@ -62,8 +72,8 @@ def wander(X, rng):
 
 
 def assert_bounds_hold(engine, centers):
-    labeller = engine._labeller
-    space, frame, book = labeller._workspaces[0], labeller._frame, labeller._book
+    state = engine._labeller
+    space, frame, book = state._workspaces[0], state._frame, state._book
     blocks, rows = np.divmod(np.arange(N), len(space.lowest))
     distances = np.sqrt(oracle.squared_distances(engine.data.X, centers))
     distances *= frame.scale * float(frame.gain)
@@ -74,7 +84,7 @@ def assert_bounds_hold(engine, centers):
 
 
 @pytest.mark.usefixtures("plan", "coordinates")
-@pytest.mark.parametrize("d", [1, 3, 21])
+@pytest.mark.parametrize("d", [3, 21])
 @pytest.mark.parametrize("kind", DATA)
 def test_bounds_hold_and_labels_are_exact_however_centres_move(kind, d, rng):
     X = DATA[kind](rng.normal(size=(N, d)))

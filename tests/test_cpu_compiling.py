@@ -39,21 +39,14 @@ PEAK = """
 """
 # No processor at hand need have AVX-512, so the kernels are compiled and never run.
 ASSEMBLY = """
-    import numba, numpy as np
-    from xpkmeans._engines.cpu import filter, labelling
-    class Frames:
-        sample = np.ones((9, 64))
-        def suited_to(self, centers):
-            floats = filter.Frame(1.0, np.zeros(64), np.zeros(64, "f4"), *np.ones(2, "f4"))
-            return [floats._replace(blur=np.float32(len(centers) > 9))]
-    def compile_only(n_tasks, work, jobs):
-        arguments = *jobs[0].args, labelling.Tasks(np.zeros(1, np.int64), 0, 0)
-        jobs[0].func.compile(tuple(map(numba.typeof, arguments)))
-    labelling.share = compile_only
-    for k in (9, 300):
-        X, labels = np.ones((k, 64)), labelling.new_labels(k)
-        labelling.Labeller(X, Frames(), True, 1 << 30).label(X, labels, labels)
-    print(*labelling._label_blocks.inspect_asm().values())
+    import numpy as np
+    from xpkmeans._data import Data
+    from xpkmeans._engines.cpu import CpuEngine, frames, labeller
+    labeller.share = lambda *arguments: None
+    X = np.random.default_rng(0).random((99, 64))
+    for frames.MULTIPLIES_PAIRS in (True, False):
+        CpuEngine(Data(X, None, np, "cpu", np.float64, np.float64)).nearest(X[:9])
+    print(*labeller.label_blocks.inspect_asm().values())
 """
 IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
 LESSER_TARGETS = {"generic": ""}

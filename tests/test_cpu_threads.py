@@ -104,8 +104,8 @@ def test_a_helpers_error_reaches_the_caller():
     has_started = threading.Event()
 
     def own(tasks):
-        if tasks.pause and has_started.wait(60):
-            tasks.claimed[0] = tasks.length
+        if tasks.quota and has_started.wait(60):
+            tasks.counters[:] = tasks.length
 
     def helper(tasks):
         has_started.set()

@@ -6,9 +6,9 @@ from .._namespace import Array
 _SAMPLE_ROWS = 63
 
 
-def sample_rows(data: Data) -> Array:
+def sample_rows(data: Data, count: int = _SAMPLE_ROWS) -> Array:
     """A few rows from all over X, in the dtype `data.wide`."""
-    stride = -(-data.X.shape[0] // _SAMPLE_ROWS)
+    stride = -(-data.X.shape[0] // count)
     return data.xp.astype(data.X[::stride, :], data.wide)
 
 

@@ -1,7 +1,7 @@
 """The CPU engine: Numba kernels over NumPy arrays.
 
 engine                       the protocol; start here
-labelling                    a pass over blocks of rows, in these stages:
+labeller, labelling          a pass over blocks of rows, in these stages:
   bounds                       skip the rows and panels that cannot change
   filter, frames               cheap coordinates, and their rounding bound
   search_all, search_panels    score the rest against the `codebook`

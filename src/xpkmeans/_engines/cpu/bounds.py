@@ -7,47 +7,36 @@ by as much. A group whose lower bound exceeds the upper bound cannot hold the ne
 Bounds are float32, in the filter's units, and every operation on them rounds outwards.
 """
 
-from typing import NamedTuple
-
 from ..._namespace import Array
 from .block import Block
-from .filter import DOWN, INFINITY, UP, ZERO
+from .codebook import Codebook
+from .filter import DOWN, UP, ZERO
 from .jit import routine
-from .simd.arithmetic import fill, maximum, minimum
+from .simd.arithmetic import maximum, minimum
 from .simd.memory import LANES, SWEEP, append_lanes, gather, load, store
 
 
-class Drift(NamedTuple):
-    """How far centres have moved since the last pass, at most."""
-
-    of_center: Array
-    of_panel: Array
-    """(groups, panels in a group)."""
-
-
 @routine
-def loosen(block: Block, drift: Drift, previous: Array, unsure: Array) -> int:
-    """Allow for `drift`, and list in `unsure` the rows that it may give another label.
+def loosen(block: Block, book: Codebook, previous: Array, unsure: Array) -> int:
+    """Allow for the centres' drift, and list in `unsure` the rows that it may give another label.
 
     Returns their number. The labels are copied to `previous`.
     """
     lowest = block.lowest
-    for row in range(0, block.n_rows, LANES):
-        store(fill(LANES, INFINITY), lowest, row)
     for group in range(len(block.lower)):
         step = ZERO
-        for moved in drift.of_panel[group]:
+        for moved in book.panel_drift[group]:
             step = maximum(moved, step)
-        for row in range(0, block.n_rows, LANES):
-            lower = maximum((load(LANES, block.lower, group, row) - step) * DOWN, ZERO)
-            store(lower, block.lower, group, row)
-            store(minimum(lower, load(LANES, lowest, row)), lowest, row)
+        for row in range(0, block.n_rows, SWEEP):
+            lower = (load(SWEEP, block.lower, group, row) - step) * DOWN
+            store(maximum(lower, ZERO), block.lower, group, row)
+            lower = minimum(lower, load(SWEEP, lowest, row)) if group else lower
+            store(maximum(lower, ZERO), lowest, row)
 
     for row in range(0, block.n_rows, LANES):
         labels = load(LANES, block.labels, row)
         store(labels, previous, row)
-        upper = (load(LANES, block.upper, row) + gather(drift.of_center, labels)) * UP
-        store(upper, block.upper, row)
+        store((load(LANES, block.upper, row) + gather(book.drift, labels)) * UP, block.upper, row)
     return list_failing(lowest, block.upper, block.n_rows, unsure)
 
 

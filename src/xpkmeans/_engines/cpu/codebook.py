@@ -5,72 +5,99 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._namespace import Array
-from .bounds import Drift
 from .exact import exact_cost
 from .filter import ZERO, Frame, bracket, floor, pack, word_layout
 from .jit import inline, kernel
 from .pool import Tasks, claim
-from .simd.arithmetic import Vector, maximum
-from .simd.memory import LANES, aligned_zeros, load, round_up
+from .simd.arithmetic import Vector, maximum, to_float32
+from .simd.memory import LANES, aligned_zeros, load, round_up, store
 from .tuning import PANEL
 
 
 class Codebook(NamedTuple):
-    """Each centre has a slot. Those that pad the last panel have infinite floors, so never win."""
+    """Each centre has a slot. Those that pad the last panel have the `worst` floor."""
 
     centers: Array
     """(k, d) float64, by label."""
+    earlier: Array
+    """The same in the last pass."""
     label_at: Array
     slot_of: Array
     """(k,), by label."""
     group_at: Array
     points: Array
-    """(slots, padded words)."""
+    """(slots, padded words), by label."""
+    norms: Array
     panels: Array
-    """(panels, words, PANEL): the same, transposed."""
+    """(panels, words, PANEL): the points by slot, transposed."""
     half_floors: Array
-    """Halved, so that half a score is one subtraction away from a product."""
-    group_size: int
+    """Words. Halved, so that half a score is one subtraction away from a product."""
+    worst: np.number
+    """The greatest word."""
+    drift: Array
+    """(k,), by label: how far each centre has moved since the last pass, at most."""
+    panel_drift: Array
+    """(groups, panels in a group)."""
 
 
-def blank_codebook(order: Array, d: int, frame: Frame, group_size: int) -> Codebook:
-    """Room for centres, whose labels will take the slots in the given order."""
-    k, (words, dtype) = len(order), word_layout(frame, d)
-    slots = np.arange(round_up(k, PANEL), dtype=np.uint32)
+def blank_codebook(
+    centers: Array, earlier: Array, order: Array, frame: Frame, group_size: int
+) -> Codebook:
+    """Room for `centers`, whose labels will take the slots in the given order."""
+    k, (words, dtype) = len(order), word_layout(frame, centers.shape[1])
+    n_slots, n_groups = round_up(k, PANEL), -(-k // group_size)
+    label_at = np.zeros(n_slots, np.uint32)
+    label_at[:k] = order
+    worst = dtype(2**31 - 1 if dtype is np.int32 else np.inf)
     return Codebook(
-        centers=np.zeros((k, d)),
-        label_at=order.astype(np.uint32),
-        slot_of=np.argsort(order).astype(np.uint32),
-        group_at=slots // np.uint32(group_size),
-        points=aligned_zeros((len(slots), round_up(words, LANES)), dtype),
-        panels=aligned_zeros((len(slots) // PANEL, words, PANEL), dtype),
-        half_floors=np.full(len(slots), np.inf, np.float32),
-        group_size=group_size,
+        centers,
+        earlier,
+        label_at,
+        slot_of=order.argsort().astype(np.uint32),
+        group_at=np.arange(n_slots, dtype=np.uint32) // group_size,
+        points=aligned_zeros((n_slots, round_up(words, LANES)), dtype),
+        norms=np.zeros(k, np.float32),
+        panels=aligned_zeros((n_slots // PANEL, words, PANEL), dtype),
+        half_floors=np.array([worst]).repeat(n_slots),
+        worst=worst,
+        drift=np.zeros(k, np.float32),
+        panel_drift=np.zeros((n_groups, group_size // PANEL), np.float32),
     )
 
 
 @kernel
-def write_panels(centers: Array, frame: Frame, book: Codebook, drift: Drift, tasks: Tasks) -> None:
-    """Put `centers` in the book, and in `drift` how far each is from the one that it replaces."""
-    k, d = centers.shape
+def write_panels(
+    frame: Frame, book: Codebook, fits: Array, labels: Array, squares: Array, tasks: Tasks
+) -> None:
+    """Bring the book up to its `centers`. Clear `fits[0]` if any lies beyond the frame's range.
+
+    `labels` and `squares` are scratch for `pack`.
+    """
+    k, d = book.centers.shape
     for panel in claim(tasks):
-        farthest = ZERO
-        for slot in range(panel * PANEL, min((panel + 1) * PANEL, k)):
-            label = book.label_at[slot]
-            moved = exact_cost(centers, label, book.centers, label)
-            drift.of_center[label] = bracket(moved, frame)[1]
-            farthest = maximum(drift.of_center[label], farthest)
-            norm = pack(centers, label, frame, book.points, slot)
-            book.half_floors[slot] = floor(norm, frame) / 2
+        first, farthest = panel * PANEL, ZERO
+        count = min(PANEL, k - first)
+        store(load(PANEL, book.label_at, first), labels, 0)
+        pack(book.centers, labels, count, frame, book.points, book.norms, squares)
+        for place in range(count):
+            label = labels[place]
+            if book.norms[label] <= frame.max_norm:
+                book.half_floors[first + place] = floor(book.norms[label], frame) / 2
+            else:
+                fits[0] = False
+            book.drift[label] = bracket(
+                exact_cost(book.earlier, label, book.centers, label), frame
+            )[1]
+            farthest = maximum(book.drift[label], farthest)
             for column in range(d):
-                book.centers[label, column] = centers[label, column]
+                book.earlier[label, column] = book.centers[label, column]
             for column in range(book.panels.shape[1]):
-                book.panels[panel, column, slot % PANEL] = book.points[slot, column]
-        drift.of_panel[divmod(panel, drift.of_panel.shape[1])] = farthest
+                book.panels[panel, column, place] = book.points[label, column]
+        book.panel_drift[divmod(panel, book.panel_drift.shape[1])] = farthest
 
 
 @inline
-def scores_of(products: Vector, book: Codebook, first_slot: int) -> Vector:
-    """A row's scores in a panel, less the row's floor."""
-    halves = load(PANEL, book.half_floors, first_slot) - products
-    return halves + halves
+def doubled(halves: Vector) -> Vector:
+    """Scores, less the row's floor, from the words `half_floors - products`."""
+    scores = to_float32(halves)
+    return scores + scores

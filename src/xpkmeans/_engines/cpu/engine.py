@@ -1,7 +1,5 @@
 """The engine protocol, in terms of the kernels."""
 
-from functools import partial
-
 import numpy as np
 
 from ..._data import Data
@@ -10,14 +8,16 @@ from ..protocol import Engine, Tally
 from .exact import write_costs
 from .frames import Frames
 from .jit import cache_folder
-from .labelling import Labeller, new_labels
+from .labeller import Labeller, new_labels
 from .moments import Moments
 from .peak import write_peaks
 from .plan import reading_work, spare_bytes
-from .pool import share, thread_limit, threads_for
+from .pool import bind, share, thread_limit, threads_for
 from .simd.rows import readable
 from .simd.target import VECTOR_BITS
 from .tuning import SCAN_VALUES
+
+_NO_WEIGHTS = readable(np.empty(0))
 
 
 class CpuEngine(Engine):
@@ -28,8 +28,10 @@ class CpuEngine(Engine):
     def __init__(self, data: Data) -> None:
         super().__init__(data)
         self._X = readable(data.X)
-        self._weights = _as_input(np.empty(0) if data.weights is None else data.weights)
-        self._reading_work = reading_work(*data.X.shape)
+        self._weights = (
+            _NO_WEIGHTS if data.weights is None else readable(np.ascontiguousarray(data.weights))
+        )
+        self._reading_work, self._spare = reading_work(*data.X.shape), spare_bytes(data)
         self._peak: Array | None = None
         self._frames: Frames | None = None
         self.forget()
@@ -38,47 +40,48 @@ class CpuEngine(Engine):
         if self._peak is None:
             peaks = np.empty(-(-self._X.size // SCAN_VALUES))
             work = reading_work(1, self._X.size)
-            job = partial(write_peaks, self._X.reshape(1, -1), peaks)
+            job = bind(write_peaks, self._X.dtype, self._X.reshape(1, -1), peaks)
             share(len(peaks), work, [job] * threads_for(work // 2))
             self._peak = np.asarray(peaks.max())
         return self._peak
 
     def nearest(self, centers: Array) -> Array:
-        centers, labels = _as_input(centers), new_labels(len(self._X))
-        self._new_labeller(centers, keeps_bounds=False).label(centers, labels, labels)
+        labels = new_labels(len(self._X))
+        self._new_labeller(centers, labels).label(centers)
         return labels[: len(self._X)]
 
     def assign(self, centers: Array) -> tuple[Array, Array]:
-        centers, labels, costs = (
-            _as_input(centers),
-            new_labels(len(self._X)),
-            np.empty(len(self._X)),
-        )
-        self._new_labeller(centers, keeps_bounds=False).label(centers, labels, labels, costs)
+        labels, costs = new_labels(len(self._X)), np.empty(len(self._X))
+        self._new_labeller(centers, labels, costs=costs).label(centers)
         return labels[: len(self._X)], costs
 
     def costs(self, centers: Array, labels: Array) -> Array:
         n, d = self._X.shape
         costs, task_rows = np.empty(n), -(-SCAN_VALUES // d)
-        inputs = self._X, _as_input(centers), _as_input(labels, np.int32)
-        job = partial(write_costs, *inputs, costs, task_rows)
+        inputs = (
+            self._X,
+            np.array(centers, np.float64, order="C"),
+            np.require(labels, np.int32, "CW"),
+        )
+        job = bind(write_costs, self._X.dtype, *inputs, costs, task_rows)
         share(-(-n // task_rows), self._reading_work, [job] * threads_for(self._reading_work))
         return costs
 
     def step(self, centers: Array) -> Tally:
-        centers, n = _as_input(centers), len(self._X)
         labeller, moments = self._labeller, self._moments
         self._labeller = self._moments = None  # an interrupted pass must leave none half done
         is_first = self._start_labels()
-        labeller = labeller or self._new_labeller(centers, keeps_bounds=True)
-        labeller.label(centers, self._labels, self._previous)
+        labeller = labeller or self._new_labeller(centers, self._labels, previous=self._previous)
+        labeller.label(centers)
         if moments is None:
             moments = self._sum_afresh(centers)
-            moved = n if is_first else int(np.count_nonzero(self._labels != self._previous))
+            n = len(self._X)
+            moved = n if is_first else int(np.count_nonzero(self.labels != self._previous[:n]))
         else:
-            moved = moments.follow(self._previous, centers)
+            moved = moments.follow(centers)
         self._labeller, self._moments = labeller, moments
-        return moments.tally(moved)
+        moments.tally.moved[()] = moved
+        return moments.tally
 
     def adopt(self, labels: Array, anchors: Array) -> Tally:
         self._moments = None
@@ -88,7 +91,8 @@ class CpuEngine(Engine):
             self._labeller.drop_bounds(changed)
         self.labels[changed] = labels[changed]
         self._moments = self._sum_afresh(anchors)
-        return self._moments.tally(len(labels) if is_first else len(changed))
+        self._moments.tally.moved[()] = len(labels) if is_first else len(changed)
+        return self._moments.tally
 
     def forget(self) -> None:
         self.labels = self._labels = self._previous = np.empty(0, np.int32)
@@ -104,18 +108,12 @@ class CpuEngine(Engine):
         return True
 
     def _sum_afresh(self, anchors: Array) -> Moments:
-        is_double = self.data.dtype == np.float64
-        return Moments(
-            self._X, self._weights, self._labels, anchors, is_double, spare_bytes(self.data)
-        )
+        rows = self._X, self._weights, self._labels, self._previous
+        return Moments(*rows, anchors, self.data.dtype == np.float64, self._spare)
 
-    def _new_labeller(self, centers: Array, keeps_bounds: bool) -> Labeller:
+    def _new_labeller(self, centers: Array, labels: Array, **outputs: Array) -> Labeller:
         self._frames = self._frames or Frames(self.data, centers)
-        return Labeller(self._X, self._frames, keeps_bounds, spare_bytes(self.data))
-
-
-def _as_input(array: Array, dtype: type = np.float64) -> Array:
-    return readable(np.ascontiguousarray(array, dtype))
+        return Labeller(self._X, self._frames, self._spare, labels, **outputs)
 
 
 def describe() -> dict[str, str]:

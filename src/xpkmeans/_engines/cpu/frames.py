@@ -7,32 +7,77 @@ import numpy as np
 from ..._data import Data
 from ..._namespace import Array
 from ..origin import median, sample_rows
-from .filter import Frame, float_frame, in_frame, integer_frame, squared_norms
+from .filter import EDGE, Frame, integer_frame, product_frame
+from .simd.memory import LANES, round_up
 from .simd.target import MULTIPLIES_PAIRS
-from .tuning import HEADROOM, RADIUS_ROWS, RADIUS_STRIDE
+from .tuning import (
+    FEWEST_SAMPLES,
+    HEADROOM,
+    MAX_BLUR,
+    MOST_SAMPLES,
+    RADIUS_STRIDE,
+    RADIUS_THRIFT,
+    RADIUS_VALUES,
+    ROWS_PER_SAMPLE,
+)
 
 
 class Frames:
     """Looks at the rows once, however many sets of centres follow. They need not be finite."""
 
+    @np.errstate(all="ignore")
     def __init__(self, data: Data, centers: Array) -> None:
-        self.sample = sample_rows(data)
-        self.sample[~np.isfinite(self.sample)] = 0
-        with np.errstate(over="ignore"):
-            self._floats = float_frame(data, self.sample, centers)
-        stride = max(RADIUS_STRIDE, len(data.X) // RADIUS_ROWS)
-        others = data.X[stride // 2 :: stride].astype(data.dtype, copy=False)
-        norms = self._norms(self.sample)
-        self._typical = math.sqrt(median(data, norms))
-        self._greatest = float(np.fmax.reduce(self._norms(others), initial=norms.max()))
+        self._data = data
+        n_sampled = min(max(len(data.X) // ROWS_PER_SAMPLE, FEWEST_SAMPLES), MOST_SAMPLES)
+        self.sample = sample = sample_rows(data, n_sampled)
+        sample[~np.isfinite(sample)] = 0
+        self._origin = median(data, sample)
+        gaps = sample - self._origin
+        self._squares = sorted(np.einsum("ij,ij->i", gaps, gaps).tolist())
+        spreads = sorted(filter(None, np.abs(gaps).max(axis=1).tolist()))
+        spread = spreads[len(spreads) // 2] if spreads else np.abs(centers - self._origin).max()
+        self.floats = _float_frame(data, self._origin, spread)
 
-    def suited_to(self, centers: Array) -> list[Frame]:
-        """The frames that are worth a try: each is slower than the last, and finer."""
+    @np.errstate(all="ignore")
+    def fastest_for(self, centers: Array) -> Frame:
+        """Integer coordinates where they are faster and may be fine enough; else floats."""
         if not MULTIPLIES_PAIRS:
-            return [self._floats]
-        radius = HEADROOM * math.sqrt(max(self._greatest, self._norms(centers).max()))
-        integers = integer_frame(self._floats, centers.shape[1], radius, self._typical)
-        return [integers, self._floats] if integers else [self._floats]
+            return self.floats
+        (n, d), scale = self._data.X.shape, self.floats.scale
+        stride = max(
+            math.isqrt(RADIUS_THRIFT * n // len(centers)), RADIUS_STRIDE, n * d // RADIUS_VALUES
+        )
+        greatest = max(self._squares[-1], self._farthest(centers))
+        if n > stride * len(self.sample):
+            others = self._data.X[stride // 2 :: stride].astype(self._data.dtype, copy=False)
+            greatest = max(greatest, self._farthest(others))
+        radius = HEADROOM * math.sqrt(greatest) * scale
+        if not 2.0**-20 < radius < EDGE:
+            return self.floats
+        integers = integer_frame(self.floats, d, radius)
+        typical = math.sqrt(self._squares[len(self._squares) // 2]) * scale * float(integers.gain)
+        return integers if integers.blur <= MAX_BLUR * typical else self.floats
 
-    def _norms(self, values: Array) -> Array:
-        return squared_norms(in_frame(values, self._floats))
+    def roughly(self, values: Array) -> Array:
+        """The float coordinates of a few points, neither rounded nor clamped."""
+        points = values * self.floats.scale
+        points += self.floats.shift[: values.shape[1]]
+        return points
+
+    def _farthest(self, values: Array) -> float:
+        gaps = values - self._origin.astype(values.dtype)
+        return float(np.fmax.reduce(np.einsum("ij,ij->i", gaps, gaps)))
+
+
+def _float_frame(data: Data, origin: Array, spread: float) -> Frame:
+    """float32 coordinates in which a typical row lies about 1 from the origin."""
+    d = len(origin)
+    # The scale and the shift must fit the dtype that rows are read as. The scale also stays low
+    # enough for `underflow` to cover differences whose squares vanish in float64.
+    dtype, limit = (np.float64, 500) if data.X.dtype == np.float64 else (np.float32, 100)
+    exponent = max(math.frexp(spread)[1], math.frexp(np.abs(origin).max())[1] - limit)
+    scale = 2.0 ** -min(max(exponent, 50 - limit), limit)
+
+    shift, edges = np.zeros(round_up(d, LANES), dtype), np.zeros(round_up(d, LANES), np.float32)
+    shift[:d], edges[:d] = origin * -scale, EDGE
+    return product_frame(scale, shift, edges, d)

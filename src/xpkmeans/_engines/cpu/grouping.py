@@ -3,33 +3,44 @@
 import numpy as np
 
 from ..._namespace import Array
-from .filter import Frame, in_frame, squared_norms
+from .frames import Frames
 from .simd.memory import round_up
 from .tuning import LANDMARKS, SPLIT_ROUNDS
 
 
-def group_alike(centers: Array, sample: Array, frame: Frame, group_size: int) -> Array:
-    """Labels in an order whose groups hold centres at like distances from the rows of `sample`.
+@np.errstate(all="ignore")  # any order will do for extreme values
+def group_alike(centers: Array, frames: Frames, group_size: int) -> Array:
+    """Labels in an order whose groups hold centres at like distances from the sampled rows.
 
     With few columns that means neighbours. With many, where nothing has close neighbours, it
     still parts the centres that are near most rows from those that are near none.
     """
-    points = in_frame(centers, frame)
-    landmarks = in_frame(sample[:: -(-len(sample) // LANDMARKS)], frame)
+    landmarks = frames.sample[:: -(-len(frames.sample) // LANDMARKS)]
+    points, landmarks = (frames.roughly(each).astype(np.float32) for each in (centers, landmarks))
     # Unlike `@`, einsum wakes no BLAS threads, which would spin on the cores that we need.
-    products = np.einsum("ij,lj", points, landmarks)
-    squares = squared_norms(points)[:, None] + squared_norms(landmarks) - 2 * products
-    return _bisect(np.sqrt(np.abs(squares)), np.arange(len(centers)), group_size)
+    squares = np.einsum("ij,lj", points, -2 * landmarks)
+    squares += np.einsum("ij,ij->i", points, points)[:, None]
+    squares += np.einsum("ij,ij->i", landmarks, landmarks)
+    return _bisect(np.nan_to_num(np.sqrt(np.abs(squares)), posinf=0), group_size)
 
 
-def _bisect(profiles: Array, labels: Array, group_size: int) -> Array:
-    if len(labels) <= group_size:
-        return labels
-    half = round_up(len(labels) // 2, group_size)
-    own = profiles[labels]
-    direction = own[0] - own[-1]
-    for _ in range(SPLIT_ROUNDS):
-        order = np.argsort(np.einsum("ij,j", own, direction))
-        low, high = order[:half], order[half:]
-        direction = own[high].mean(axis=0) - own[low].mean(axis=0)
-    return np.concatenate([_bisect(profiles, labels[side], group_size) for side in (low, high)])
+def _bisect(profiles: Array, group_size: int) -> Array:
+    """Halves every run of rows that is longer than a group by 2-means, all runs at once."""
+    labels, edges = np.arange(len(profiles)), np.array([0, len(profiles)])
+    while (sizes := edges[1:] - edges[:-1]).max() > group_size:
+        runs = np.repeat(np.arange(len(sizes)), sizes)
+        middles = edges[:-1] + np.minimum(round_up(sizes // 2, group_size), sizes)
+        is_high = np.arange(len(labels)) >= middles[runs]
+        weights = np.where(
+            is_high, 1 / (edges[1:] - middles)[runs], -1 / (middles - edges[:-1])[runs]
+        )
+        weights = weights.astype(np.float32)[:, None]
+        directions = profiles[edges[:-1]] - profiles[edges[1:] - 1]
+        for _ in range(SPLIT_ROUNDS):
+            order = np.lexsort(
+                (np.einsum("ij,ij->i", profiles, directions.take(runs, axis=0)), runs)
+            )
+            labels, profiles = labels[order], profiles.take(order, axis=0)
+            directions = np.add.reduceat(profiles * weights, edges[:-1])
+        edges = np.union1d(edges, middles)
+    return labels

@@ -1,7 +1,7 @@
 """How kernels are compiled and cached."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from importlib import resources
 from importlib.resources.abc import Traversable
 from typing import Any, TypeAlias, TypeVar, cast
@@ -39,6 +39,19 @@ def kernel(function: Function) -> Function:
     except RuntimeError:  # no folder is writable
         compiled = numba.njit(function, nogil=True, **_OPTIONS)
     return cast(Function, compiled)
+
+
+_entry_points: dict[Hashable, Callable[..., Any]] = {}
+
+
+def entry_point(compiled: Any, variant: Hashable, *arguments: object) -> Callable[..., Any]:
+    """The kernel for arguments of these types, which `variant` must determine.
+
+    Numba would work the types out on every call, which takes ten times as long as the call.
+    """
+    if (key := (compiled, variant)) not in _entry_points:
+        _entry_points[key] = compiled.compile(tuple(map(numba.typeof, arguments)))
+    return _entry_points[key]
 
 
 def routine(function: Function) -> Function:

@@ -5,71 +5,98 @@ the number of threads cannot change a bit.
 """
 
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from ..._data import chunks
 from ..._namespace import Array
-from ..protocol import Tally
-from .jit import kernel
+from .jit import entry_point, kernel
 from .plan import reading_work, shards_for
-from .pool import Tasks, claim, share, threads_for
-from .simd.arithmetic import lane_numbers
+from .pool import Job, Tasks, bind, claim, share, threads_for
+from .simd.arithmetic import fill
 from .simd.memory import SWEEP, append_lanes, load
 from .simd.rows import prefetch_row
-from .sums import MEMBERS, SCATTER, WEIGHT, WIDTH, Sums, add_row, add_shards, new_sums
+from .sums import Sums, add_row, add_shards, new_sums
 from .tuning import BLOCK_ROWS, PREFETCH_ROWS, ROUND_VALUES, TYPICAL_MOVES
+
+_NO_LABEL = np.int32(-1)
+
+
+class _Transfer(NamedTuple):
+    counts: Array
+    """(parts, shards): the rows that each task saw move."""
+    rounds: list[list[Job]]
 
 
 class Moments:
+    """Keeps `tally` true to the labels, but for its `moved`."""
+
     def __init__(
-        self, X: Array, weights: Array, labels: Array, anchors: Array, is_double: bool, spare: int
+        self,
+        X: Array,
+        weights: Array,
+        labels: Array,
+        previous: Array,
+        anchors: Array,
+        is_double: bool,
+        spare: int,
     ) -> None:
-        """`weights` is empty if all rows weigh the same. `labels` is followed as it changes."""
+        """`weights` is empty if all rows weigh the same. The labels are followed as they change."""
         (n, d), k = X.shape, len(anchors)
-        self._X, self._weights, self._labels = X, weights, labels
-        self._sums = new_sums(anchors, shards_for(n, d, k, spare), is_double)
-        self._summary = np.empty((k, self._sums.pairs.shape[-1]))
-        self._everyone, self._is_worn = np.ones(k, bool), np.zeros(k, bool)
+        self._X, self._weights, self._labels, self._previous = X, weights, labels, previous
+        self._sums, self.tally = new_sums(anchors, shards_for(n, d, k, spare), is_double)
         self._work = reading_work(n, d)
         self._lists = np.zeros((threads_for(self._work), 2, 2 * BLOCK_ROWS + SWEEP), np.uint32)
-        self._transfer(self._everyone)
+        self._everyone, self._is_stale = np.ones(k, bool), np.zeros(k, bool)
+        self._following: _Transfer | None = None
+        state = self._sums, self.tally, self._is_stale
+        self._add_shards = partial(entry_point(add_shards, None, *state), *state)
+        self._sum(self._everyone)
+        self._add_shards()
 
-    def follow(self, previous: Array, centers: Array) -> int:
-        """Move the rows whose labels differ from `previous`, and return their number.
+    def follow(self, centers: Array) -> int:
+        """Move the rows whose labels differ from the previous, and return their number.
 
         Clusters that are empty or worn start afresh, anchored at their `centers`.
         """
-        moved = self._transfer(self._everyone, previous)
-        is_empty = self._summary[:, MEMBERS] == 0
-        (fresh,) = np.nonzero(self._is_worn | is_empty)
-        if len(fresh):
-            self._sums.pairs[:, fresh] = self._sums.turnover[:, fresh] = self._summary[fresh] = 0
-            self._sums.anchors[fresh, : centers.shape[1]] = centers[fresh]
-            if (is_wanted := self._is_worn & ~is_empty).any():
-                self._transfer(is_wanted)
+        sums, is_stale = self._sums, self._is_stale
+        if self._following is None:
+            threads = threads_for(int(self._work * TYPICAL_MOVES))
+            self._following = self._prepare(self._everyone, self._previous, threads)
+        moved = self._run(self._following)
+        if self._add_shards():
+            sums.pairs[:, is_stale] = sums.turnover[:, is_stale] = 0
+            sums.anchors[is_stale] = centers[is_stale]
+            if (is_worn := is_stale & (self.tally.members > 0)).any():
+                self._sum(is_worn)
+            self._add_shards()
         return moved
 
-    def tally(self, moved: int) -> Tally:
-        summary, d = self._summary, self._X.shape[1]
-        anchors, offsets = self._sums.anchors[:, :d], summary[:, WIDTH : WIDTH + d]
-        totals = summary[:, SCATTER], summary[:, WEIGHT], summary[:, MEMBERS]
-        return Tally(anchors, offsets, *totals, np.array(float(moved)))
+    def _sum(self, is_wanted: Array) -> None:
+        self._run(self._prepare(is_wanted, self._labels[:0], len(self._lists)))
 
-    def _transfer(self, is_wanted: Array, previous: Array | None = None) -> int:
-        """Update the wanted clusters. With no `previous`, every row is new to its cluster."""
-        (n, d), (shards, k) = self._X.shape, self._sums.pairs.shape[:2]
-        work = self._work if previous is None else int(self._work * TYPICAL_MOVES)
-        threads = threads_for(work)
+    def _prepare(self, is_wanted: Array, previous: Array, threads: int) -> _Transfer:
+        """To update the wanted clusters. With an empty `previous`, every row is new to its own."""
+        X, (shards, k) = self._X, self._sums.pairs.shape[:2]
         # Where shards are too few to keep the threads busy, each is divided by cluster as well.
-        counts = np.zeros((shards, min(k, -(-(2 * threads - 1) // shards))), np.int64)
-        previous = self._labels[:0] if previous is None else previous
-        shared = self._X, self._weights, self._labels, previous, self._sums, is_wanted, counts
-        for rows in chunks(n, ROUND_VALUES // d):
-            job = partial(_transfer_rows, *shared, rows.start, rows.stop)
-            share(counts.size, work, [partial(job, lists) for lists in self._lists[:threads]])
-        add_shards(self._sums, self._summary, self._is_worn)
-        return sum(counts[:, 0].tolist())
+        counts = np.zeros((min(k, -(-(2 * threads - 1) // shards)), shards), np.int64)
+        shared = X, self._weights, self._labels, previous, self._sums, is_wanted, counts
+        rounds = [
+            [
+                bind(_transfer_rows, X.dtype, *shared, rows.start, rows.stop, lists)
+                for lists in self._lists[:threads]
+            ]
+            for rows in chunks(len(X), ROUND_VALUES // X.shape[1])
+        ]
+        return _Transfer(counts, rounds)
+
+    def _run(self, transfer: _Transfer) -> int:
+        moved = 0
+        for jobs in transfer.rounds:
+            share(transfer.counts.size, self._work, jobs)
+            moved += sum(transfer.counts.tolist()[0])
+        return moved
 
 
 @kernel
@@ -87,19 +114,21 @@ def _transfer_rows(
     tasks: Tasks,
 ) -> None:
     """A task takes one shard of the rows from `start` to `stop`, and one part of the clusters."""
-    (shards, parts), moved, events = counts.shape, lists[0], lists[1]
+    (parts, shards), moved, events = counts.shape, lists[0], lists[1]
     for task in claim(tasks):
         shard, part = task // parts, task % parts
         low, high = len(is_wanted) * part // parts, len(is_wanted) * (part + 1) // parts
+        counts[part, shard] = 0
         end = start + (stop - start) * (shard + 1) // shards
         for first in range(start + (stop - start) * shard // shards, end, BLOCK_ROWS):
             n_moved = 0
             for row in range(first, min(first + BLOCK_ROWS, end), SWEEP):
-                has_moved = lane_numbers(SWEEP) < min(end - row, SWEEP)
-                if len(previous):
-                    has_moved = has_moved & (load(SWEEP, labels, row) != load(SWEEP, previous, row))
+                before = load(SWEEP, previous, row) if len(previous) else fill(SWEEP, _NO_LABEL)
+                has_moved = load(SWEEP, labels, row) != before
                 n_moved = append_lanes(moved, n_moved, has_moved, row - first)
-            counts[shard, part] += n_moved
+            while n_moved and first + moved[n_moved - 1] >= end:
+                n_moved -= 1
+            counts[part, shard] += n_moved
 
             # An event is twice the row, plus 1 if it leaves. Listing them spares the loop below
             # a branch that is hard to predict, and tells it what to prefetch.

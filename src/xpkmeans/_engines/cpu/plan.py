@@ -26,6 +26,11 @@ def search_work(n: int, d: int, k: int) -> int:
     return reading_work(n, d) + n * k * (d + tuning.SCORE_WORK)
 
 
+def spare_checks(d: int, k: int) -> float:
+    """The exact costs for each row that take as long as a finer frame would add."""
+    return tuning.SPARE_CHECKS + k * d / (d + tuning.CHECK_COLUMNS) / tuning.SCORES_PER_CHECK
+
+
 def spare_bytes(data: Data) -> int:
     """The memory for what only speeds the engine up."""
     plenty = data.X.nbytes + tuning.SPARE_BYTES + tuning.SPARE_ROW_BYTES * len(data.X)

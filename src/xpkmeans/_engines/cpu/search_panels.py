@@ -7,8 +7,8 @@ import numpy as np
 from ..._namespace import Array
 from .block import Block
 from .bounds import list_failing
-from .codebook import Codebook, scores_of
-from .filter import INFINITY, ZERO, Frame, distance_above, distance_below, floor, score_beyond
+from .codebook import Codebook, doubled
+from .filter import INFINITY, UP, ZERO, Frame, distance_above, distance_below, floor
 from .jit import Index, inline, routine
 from .shortlist import Shortlist, pad
 from .simd.arithmetic import (
@@ -45,7 +45,8 @@ _SETTLED = np.float32(-np.inf)
 class PanelScratch(NamedTuple):
     # By place in the list of rows that meet the current group:
     listed: Array
-    scores: Array
+    halves: Array
+    """Half the scores in the current panel, as words."""
     lows: Array
     """The lowest score in the group."""
     contenders: Array
@@ -60,12 +61,12 @@ class PanelScratch(NamedTuple):
     second: Array
 
 
-def new_panel_scratch(block_rows: int) -> PanelScratch:
+def new_panel_scratch(block_rows: int, book: Codebook) -> PanelScratch:
     length = block_rows + SWEEP
-    listed, contenders, slots = aligned_zeros((3, length), np.uint32)
-    lows, reach, cutoff, best, second = aligned_zeros((5, length))
-    scores = aligned_zeros((length, PANEL))
-    return PanelScratch(listed, scores, lows, contenders, reach, cutoff, slots, best, second)
+    listed, contenders, slots = np.zeros((3, length), np.uint32)
+    lows, reach, cutoff, best, second = np.zeros((5, length), np.float32)
+    halves = aligned_zeros((length, PANEL), book.points.dtype)
+    return PanelScratch(listed, halves, lows, contenders, reach, cutoff, slots, best, second)
 
 
 @routine
@@ -89,7 +90,7 @@ def search_panels(
         for place in range(0, n_listed, LANES):
             store(fill(LANES, INFINITY), scratch.lows, place)
         while panel < len(book.panels) and book.group_at[panel * PANEL] == group:
-            _meet_panel(block.points, book, panel, n_listed, scratch)
+            _meet_panel(block.points, frame, book, panel, n_listed, scratch)
             panel += 1
 
         pad(scratch.lows, n_listed)
@@ -113,9 +114,10 @@ def _tighten(
     for place in range(count):
         row = found.rows[place]
         prefetch_row(block.points, found.rows[place + PREFETCH_ROWS])
-        slot = found.slots[place] = book.slot_of[np.uint32(block.labels[row])]
-        product = _dot(block.points, row, book.points, slot)
-        found.best[place] = 2 * (book.half_floors[slot] - product)
+        label = np.uint32(block.labels[row])
+        slot = found.slots[place] = book.slot_of[label]
+        product = _dot(block.points, row, book.points, label, frame.rounding.factor)
+        found.best[place] = 2 * (np.float32(book.half_floors[slot]) - product)
 
     pad(found.rows, count)
     pad(found.slots, count)
@@ -133,42 +135,49 @@ def _tighten(
         scatter(where(is_open, upper, _SETTLED), scratch.reach, rows)
 
     # In a group of several panels, the winner's bound needs the runner-up, however far that is.
-    for row in range(0, block.n_rows if book.group_size == PANEL else 0, LANES):
-        cutoff = score_beyond(load(LANES, scratch.reach, row), frame)
-        store(cutoff - floor(load(LANES, block.norms, row), frame), scratch.cutoff, row)
+    for row in range(0, block.n_rows if len(book.panels) == len(block.lower) else 0, LANES):
+        beyond = (load(LANES, scratch.reach, row) + frame.blur) * UP
+        store(beyond * beyond - floor(load(LANES, block.norms, row), frame), scratch.cutoff, row)
 
 
 @inline
-def _dot(points: Array, row: int, centers: Array, slot: int) -> Vector:
-    """Centres are padded with zeros, which cancel what is read past the end of the row."""
-    sums = load(LANES, centers, 0, 0) * 0
-    for column in range(0, centers.shape[1], LANES):
-        words = load(LANES, points, row, column)
-        sums = add_products(words, load(LANES, centers, slot, column), sums)
-    return total(to_float32(sums))
+def _dot(points: Array, row: Index, centers: Array, label: Index, factor: float) -> Vector:
+    """As `dot_tile`. Centres are padded with zeros, which cancel what is read past the row."""
+    sums, column = load(LANES, centers, 0, 0) * 0, 0
+    while column < points.shape[1]:
+        words, others = load(LANES, points, row, column), load(LANES, centers, label, column)
+        if factor < 0:
+            words = others = where(
+                lane_numbers(LANES) < points.shape[1] - column, words - others, 0
+            )
+        sums = add_products(words, others, sums)
+        column += LANES
+    return total(to_float32(sums)) * factor
 
 
 @inline
 def _meet_panel(
-    points: Array, book: Codebook, panel: Index, n_listed: int, scratch: PanelScratch
+    points: Array, frame: Frame, book: Codebook, panel: Index, n_listed: int, scratch: PanelScratch
 ) -> None:
-    columns, first_slot = book.panels[panel], panel * PANEL
+    columns, first_slot, factor = book.panels[panel], panel * PANEL, frame.rounding.factor
     place = 0
     while place < n_listed:
-        for products in dot_tile(TILE_ROWS, PANEL, columns, points, scratch.listed, place):
-            store(scores_of(products, book, first_slot), scratch.scores, place, 0)
+        tile = dot_tile(TILE_ROWS, PANEL, columns, points, scratch.listed, place, factor)
+        floors = load(PANEL, book.half_floors, first_slot)
+        for products in tile:
+            store(floors - products, scratch.halves, place, 0)
             place += 1
 
     n_contenders = 0
     for place in range(0, n_listed, LANES):
-        lows = least_of_rows(PANEL, scratch.scores, place)
+        lows = doubled(least_of_rows(PANEL, scratch.halves, place))
         store(minimum(lows, load(LANES, scratch.lows, place)), scratch.lows, place)
         contends = lows < gather(scratch.cutoff, load(LANES, scratch.listed, place))
         is_listed = lane_numbers(LANES) < n_listed - place
         n_contenders = append_lanes(scratch.contenders, n_contenders, contends & is_listed, place)
 
     for place in scratch.contenders[:n_contenders]:
-        row, scores = scratch.listed[place], load(PANEL, scratch.scores, place, 0)
+        row, scores = scratch.listed[place], doubled(load(PANEL, scratch.halves, place, 0))
         low, best = least(scores), scratch.best[row]
         lane = lowest_bit(to_bits(scores == low))
         runner_up = least(where(lane_numbers(PANEL) == lane, INFINITY, scores))

@@ -7,7 +7,7 @@ import numpy as np
 from ..._namespace import Array
 from .jit import inline
 from .simd.arithmetic import fill
-from .simd.memory import LANES, SWEEP, aligned_zeros, store
+from .simd.memory import LANES, SWEEP, store
 from .tuning import PANEL
 
 
@@ -35,5 +35,5 @@ def pad(items: Array, count: int) -> None:
 
 
 def new_shortlist(block_rows: int) -> Shortlist:
-    length = block_rows + 2 * PANEL + SWEEP
-    return Shortlist(*aligned_zeros((3, length), np.uint32), *aligned_zeros((2, length)))
+    length = block_rows + 2 * PANEL + 2 * SWEEP
+    return Shortlist(*np.zeros((3, length), np.uint32), *np.zeros((2, length), np.float32))

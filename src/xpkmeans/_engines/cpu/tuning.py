@@ -14,8 +14,10 @@ SCORE_WORK = 4
 """What a score costs beyond its product."""
 ROW_WORK = 128
 """What a row costs, however short."""
-WORK_PER_THREAD = 1 << 23
-"""About twice what it costs to wake a thread."""
+WORK_PER_THREAD = 1 << 20
+"""About twice what it costs to hand work to a thread that lingers."""
+SPINS = 1 << 13
+"""How long a thread waits before it sleeps: on x86, some 0.2 ms, or Python's share of a pass."""
 WORK_PER_PAUSE = 1 << 31
 """The calling thread returns to Python this often, to hear Ctrl-C."""
 
@@ -43,16 +45,26 @@ SPLIT_ROUNDS = 3
 MAX_BLUR = 1 / 256
 """Rounding to integers may change distances by this share of a typical row's distance from the
 origin. With more, so many rows need an exact check that float32 is faster."""
-RADIUS_ROWS = 2048
-RADIUS_STRIDE = 32
-"""Integers span a sample of about this many rows, at least this far apart. The few rows beyond
-them go to the exact check, which costs less than a pass to find the farthest."""
+ROWS_PER_SAMPLE = 128
+FEWEST_SAMPLES = 9
+MOST_SAMPLES = 63
+"""The rows that place the filter's origin. Sorting one costs as much as labelling twenty."""
+RADIUS_THRIFT = 32
+RADIUS_STRIDE = 8
+RADIUS_VALUES = 1 << 18
+"""Integers span a sample of the rows, and the few beyond it take k exact costs each. A sample of
+sqrt(n k / thrift) rows balances the two costs; the stride and the values limit its memory."""
 HEADROOM = 1.15
 """They span this much more, which takes in nearly all of a light tail."""
-SPARE_CHECKS = 3
-CENTERS_PER_CHECK = 16
-"""A finer frame pays once a row takes more exact costs than these few, and one for so many centres.
-Ties need a few in any frame."""
+SPARE_CHECKS = 0.2
+SCORES_PER_CHECK = 100
+CHECK_COLUMNS = 64
+"""A finer frame costs a row as much as the first number of exact costs, and one more for so many
+scores. An exact cost has the overhead of this many columns."""
+CREDIT_SHARE = 1 / 16
+"""A pass may waste ahead of time the exact costs that this share of its rows allow."""
+VOID_SHARE = 0.9
+"""Centres are grouped anew if their first move makes this share of the bounds fail."""
 
 PANEL_WORK = 6000
 """Bounds for each panel cost more than they save while scoring all centres takes less than this."""
@@ -61,7 +73,7 @@ GROUP_WORDS = 8
 CACHED_WORDS = 1 << 17
 """Centres beyond this size leave the cache, so even a pass without bounds goes panel by panel."""
 
-BLOCK_ROWS = 4096
+BLOCK_ROWS = 2048
 """Rows in a block: enough for the hardware to prefetch their bounds."""
 PANEL_BLOCK_ROWS = 512
 """The same when searching by panel: enough to fill tiles, while the lists stay in cache."""

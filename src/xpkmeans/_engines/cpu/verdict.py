@@ -4,13 +4,14 @@ import numpy as np
 
 from .block import Block
 from .bounds import list_failing
-from .codebook import Codebook, scores_of
+from .codebook import Codebook, doubled
 from .exact import exact_cost
 from .filter import INFINITY, Frame, bracket, distance_above, distance_below, floor
-from .jit import inline, routine
+from .jit import Index, inline, routine
 from .shortlist import Shortlist, pad
 from .simd.arithmetic import lane_numbers, least, lowest_bit, minimum, to_bits, where
 from .simd.memory import LANES, gather, load, scatter, store
+from .simd.rows import prefetch_row
 from .simd.words import dot_tile
 from .tuning import PANEL
 
@@ -19,61 +20,72 @@ from .tuning import PANEL
 def decide(block: Block, frame: Frame, book: Codebook, found: Shortlist, count: int) -> int:
     """Give each row the centre of lowest score, unless another may be as near.
 
-    Returns the number of exact costs that this took.
+    Returns the number of exact costs that a finer frame could have spared.
     """
+    # In a single group slots are labels, and if all rows are listed, places are rows.
+    is_ordered = len(block.lower) > 1
+    is_whole = count == block.n_rows and not is_ordered
     pad(found.rows, count)
     pad(found.slots, count)
     pad(found.best, count)
     pad(found.second, count)
     # In place, the best score becomes an upper bound and the second a lower bound.
     for first in range(0, count, LANES):
-        norms = gather(block.norms, load(LANES, found.rows, first))
+        rows = load(LANES, found.rows, first)
+        norms = load(LANES, block.norms, first) if is_whole else gather(block.norms, rows)
         upper = distance_above(load(LANES, found.best, first) + floor(norms, frame), norms, frame)
         rival = distance_below(load(LANES, found.second, first) + floor(norms, frame), frame)
         store(upper, found.best, first)
         store(rival, found.second, first)
 
-    is_ordered = len(block.lower) > 1  # in a single group, slots are labels
     for first in range(0, count, LANES):
         rows, slots = load(LANES, found.rows, first), load(LANES, found.slots, first)
         uppers, rivals = load(LANES, found.best, first), load(LANES, found.second, first)
+        if is_whole:
+            store(slots, block.labels, first)
+            store(uppers, block.upper, first)
+            store(rivals, block.lower, 0, first)
+            continue
+        places = rows
         if is_ordered:
-            scatter(rivals, block.lower, gather(book.group_at, slots) * block.lower.shape[1] + rows)
+            places = gather(book.group_at, slots) * block.lower.shape[1] + rows
             slots = gather(book.label_at, slots)
-        else:
-            scatter(rivals, block.lower, rows)
         scatter(slots, block.labels, rows)
         scatter(uppers, block.upper, rows)
+        scatter(rivals, block.lower, places)
 
-    n_checks = 0
-    for place in found.close[: list_failing(found.second, found.best, count, found.close)]:
-        n_checks += _recheck(block, frame, book, found, place)
-    return n_checks
+    n_close, n_spare = list_failing(found.second, found.best, count, found.close), 0
+    for index in range(n_close):
+        prefetch_row(block.X, found.rows[found.close[min(index + 1, n_close - 1)]])
+        n_spare += _recheck(block, frame, book, found, found.close[index])
+    return n_spare
 
 
 @inline
-def _recheck(block: Block, frame: Frame, book: Codebook, found: Shortlist, place: int) -> int:
+def _recheck(block: Block, frame: Frame, book: Codebook, found: Shortlist, place: Index) -> int:
     """Let exact costs choose among all the centres that may lie within a row's upper bound."""
-    row, n_checks = found.rows[place], 0
+    row, n_spare, factor = found.rows[place], 0, frame.rounding.factor
     reach, row_floor = block.upper[row], floor(block.norms[row], frame)
     nearest, best, second, lowest_ruled_out = block.labels[row], np.inf, np.inf, INFINITY
     for panel in range(len(book.panels)):
         first = panel * PANEL
         if block.lower[book.group_at[first], row] > reach:
             continue
-        (products,) = dot_tile(1, PANEL, book.panels[panel], block.points, found.rows, place)
-        scores = scores_of(products, book, first) + row_floor
+        (products,) = dot_tile(
+            1, PANEL, book.panels[panel], block.points, found.rows, place, factor
+        )
+        scores = doubled(load(PANEL, book.half_floors, first) - products) + row_floor
         lower = distance_below(scores, frame)
         lowest_ruled_out = minimum(least(where(lower <= reach, INFINITY, lower)), lowest_ruled_out)
         candidates = to_bits((lower <= reach) & (lane_numbers(PANEL) < len(book.centers) - first))
         while candidates:
             label = book.label_at[first + lowest_bit(candidates)]
             cost = exact_cost(block.X, row, book.centers, label)
+            n_spare += cost != best
             if cost < best or (cost == best and label < nearest):
                 nearest, best, cost = label, cost, best
             second = minimum(cost, second)
             candidates &= candidates - 1
-            n_checks += 1
 
     # Exact bounds let later passes skip rows that the filter could never settle.
     rival = minimum(bracket(second, frame)[0], lowest_ruled_out)
@@ -82,4 +94,4 @@ def _recheck(block: Block, frame: Frame, book: Codebook, found: Shortlist, place
             block.lower[group, row] = rival
     block.labels[row] = nearest
     block.upper[row] = bracket(best, frame)[1]
-    return n_checks
+    return n_spare - 1

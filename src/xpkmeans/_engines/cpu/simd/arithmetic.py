@@ -15,6 +15,7 @@ from numba.core import cgutils
 from .primitive import INT32, Emitter, NumbaType, Operand, Value, VectorType, define, primitive
 
 Vector: TypeAlias = Any
+Combine: TypeAlias = Callable[[Value, Value], Value]
 
 
 def _common(*operands: NumbaType) -> NumbaType:
@@ -34,10 +35,15 @@ def fill(emit: Emitter, lanes: Operand, scalar: Operand) -> Value:
 @primitive(lambda *scalars: VectorType(scalars[0], len(scalars)))
 def vector_of(emit: Emitter, *scalars: Operand) -> Value:
     vector = emit.cast(scalars[0], emit.result)
-    for lane, scalar in enumerate(scalars):
+    for number, scalar in enumerate(scalars):
         element = emit.cast(scalar, emit.result.dtype)
-        vector = emit.builder.insert_element(vector, element, INT32(lane))
+        vector = emit.builder.insert_element(vector, element, INT32(number))
     return vector
+
+
+@primitive(lambda vector, number: vector.dtype)
+def lane(emit: Emitter, vector: Operand, number: Operand) -> Value:
+    return emit.builder.extract_element(vector.value, number.value)
 
 
 @primitive(lambda lanes: VectorType(types.int32, lanes.literal_value))
@@ -77,7 +83,17 @@ def where(emit: Emitter, mask: Operand, *choices: Operand) -> Value:
 
 
 def _pick(emit: Emitter, relation: str, first: Value, second: Value) -> Value:
-    return emit.builder.select(emit.builder.fcmp_ordered(relation, first, second), first, second)
+    builder, kind = emit.builder, getattr(first.type, "element", first.type)
+    compare = builder.icmp_signed if isinstance(kind, ir.IntType) else builder.fcmp_ordered
+    return builder.select(compare(relation, first, second), first, second)
+
+
+def _fold(emit: Emitter, combine: Combine, value: Value) -> Value:
+    """Combine the two halves of a vector until one lane is left."""
+    while (count := value.type.count) > 1:
+        low, high = range(count // 2), range(count // 2, count)
+        value = combine(emit.shuffle(value, value, low), emit.shuffle(value, value, high))
+    return emit.builder.extract_element(value, INT32(0))
 
 
 @primitive(_common)
@@ -94,16 +110,28 @@ def maximum(emit: Emitter, first: Operand, second: Operand) -> Value:
 
 @primitive(lambda vector: vector.dtype)
 def least(emit: Emitter, vector: Operand) -> Value:
-    value = vector.value
-    while (count := value.type.count) > 1:
-        low, high = range(count // 2), range(count // 2, count)
-        value = _pick(emit, "<", emit.shuffle(value, value, low), emit.shuffle(value, value, high))
-    return emit.builder.extract_element(value, INT32(0))
+    return _fold(emit, partial(_pick, emit, "<"), vector.value)
 
 
-@primitive(lambda width, table, first: VectorType(table.dtype, 8))
-def least_of_rows(emit: Emitter, width: Operand, table: Operand, first: Operand) -> Value:
+def _eight_lanes(width: NumbaType, table: NumbaType, first: NumbaType) -> NumbaType:
+    return VectorType(table.dtype, 8)
+
+
+@primitive(_eight_lanes)
+def least_of_rows(emit: Emitter, *operands: Operand) -> Value:
     """`table[first : first + 8].min(axis=1)`, for a third of the cost of eight calls of `least`."""
+    return _fold_rows(emit, partial(_pick, emit, "<"), *operands)
+
+
+@primitive(_eight_lanes)
+def total_of_rows(emit: Emitter, *operands: Operand) -> Value:
+    """The same for sums."""
+    return _fold_rows(emit, emit.builder.fadd, *operands)
+
+
+def _fold_rows(
+    emit: Emitter, combine: Combine, width: Operand, table: Operand, first: Operand
+) -> Value:
     vector = emit.context.get_value_type(emit.result)
     start = emit.address(table, emit.index(first), cgutils.intp_t(0))
     parts = [
@@ -111,12 +139,12 @@ def least_of_rows(emit: Emitter, width: Operand, table: Operand, first: Operand)
         for offset in range(0, 8 * width.type.literal_value, 8)
     ]
     while len(parts) > 8:
-        parts = [_pick(emit, "<", *parts[i : i + 2]) for i in range(0, len(parts), 2)]
+        parts = [combine(*parts[i : i + 2]) for i in range(0, len(parts), 2)]
     neighbours = (0, 2, 8, 10, 4, 6, 12, 14), (1, 3, 9, 11, 5, 7, 13, 15)
     halves = (0, 1, 2, 3, 8, 9, 10, 11), (4, 5, 6, 7, 12, 13, 14, 15)
     for rivals in (neighbours, neighbours, halves):
         parts = [
-            _pick(emit, "<", *(emit.shuffle(parts[i], parts[i + 1], lanes) for lanes in rivals))
+            combine(*(emit.shuffle(parts[i], parts[i + 1], lanes) for lanes in rivals))
             for i in range(0, len(parts), 2)
         ]
     return parts[0]
@@ -124,12 +152,15 @@ def least_of_rows(emit: Emitter, width: Operand, table: Operand, first: Operand)
 
 @primitive(lambda vector: vector.dtype)
 def total(emit: Emitter, vector: Operand) -> Value:
-    """The sum of the lanes, neighbours first."""
+    return _fold(emit, emit.builder.fadd, vector.value)
+
+
+@primitive(lambda vector: vector.dtype)
+def pairwise_total(emit: Emitter, vector: Operand) -> Value:
+    """The sum of eight lanes in NumPy's order: neighbours first."""
     value = vector.value
-    while (count := value.type.count) > 1:
-        even, odd = range(0, count, 2), range(1, count, 2)
-        value = emit.builder.fadd(emit.shuffle(value, value, even), emit.shuffle(value, value, odd))
-    return emit.builder.extract_element(value, INT32(0))
+    even, odd = (emit.shuffle(value, value, lanes) for lanes in ((0, 4, 2, 6), (1, 5, 3, 7)))
+    return _fold(emit, emit.builder.fadd, emit.builder.fadd(even, odd))
 
 
 @primitive(lambda mask: types.int64)

@@ -1,5 +1,6 @@
 """Moving vectors to and from C-contiguous arrays. No index is checked or wraps round."""
 
+import ctypes
 import math
 from collections.abc import Iterator
 
@@ -10,6 +11,7 @@ from numba.core import cgutils
 
 from ...._namespace import Array, DType
 from .primitive import INT32, Emitter, Operand, Value, VectorType, nothing, primitive
+from .target import IS_X86
 
 LANES = 8
 """The lanes of an ordinary vector."""
@@ -28,9 +30,9 @@ _SET_BITS = bytes(
 
 def aligned_zeros(shape: tuple[int, ...], dtype: DType = np.float32) -> Array:
     """Zeros that start on a cache line, so that no vector straddles two."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    buffer = np.zeros(size + CACHE_LINE, np.uint8)
-    return np.ndarray(shape, dtype, buffer, -buffer.ctypes.data % CACHE_LINE)
+    buffer = np.zeros(math.prod(shape) + CACHE_LINE, dtype)
+    address = ctypes.addressof(ctypes.c_char.from_buffer(buffer))  # `buffer.ctypes` is slow
+    return np.ndarray(shape, dtype, buffer, -address % CACHE_LINE)
 
 
 def round_up(count: int, multiple: int) -> int:
@@ -130,8 +132,20 @@ def prefetch(emit: Emitter, array: Operand, *indexes: Operand) -> None:
     emit.prefetch(emit.address(array, *map(emit.index, indexes)))
 
 
-@primitive(lambda counter: counter.dtype)
-def take_number(emit: Emitter, counter: Operand) -> Value:
-    """Add 1 to `counter[0]` atomically, and return what it was."""
-    one = emit.context.get_constant(emit.result, 1)
-    return emit.builder.atomic_rmw("add", emit.array(counter).data, one, "monotonic")
+@primitive(lambda counters, *indexes: counters.dtype)
+def take_number(emit: Emitter, counters: Operand, *indexes: Operand) -> Value:
+    """Add 1 to `counters[indexes]` atomically, and return what it was."""
+    address = emit.address(counters, *map(emit.index, indexes))
+    return emit.builder.atomic_rmw(
+        "add", address, emit.context.get_constant(emit.result, 1), "monotonic"
+    )
+
+
+@primitive(lambda counters, *indexes: counters.dtype)
+def watch(emit: Emitter, counters: Operand, *indexes: Operand) -> Value:
+    """`counters[indexes]`, read anew on each turn of a loop that waits for another thread."""
+    if IS_X86:
+        emit.intrinsic("x86.sse2.pause", ir.VoidType())
+    return emit.builder.load_atomic(
+        emit.address(counters, *map(emit.index, indexes)), "monotonic", align=8
+    )

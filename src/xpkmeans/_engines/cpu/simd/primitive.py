@@ -90,13 +90,9 @@ class Emitter:
         self.builder.store(value, self.builder.bitcast(address, value.type.as_pointer()), align=1)
 
     def prefetch(self, address: Value) -> None:
-        signature = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, INT32, INT32, INT32])
-        function = cgutils.get_or_insert_function(
-            self.builder.module, signature, "llvm.prefetch.p0"
-        )
         to_read, into_every_level, as_data = INT32(0), INT32(3), INT32(1)
         address = self.builder.bitcast(address, cgutils.voidptr_t)
-        self.builder.call(function, [address, to_read, into_every_level, as_data])
+        self.intrinsic("prefetch.p0", ir.VoidType(), address, to_read, into_every_level, as_data)
 
     def shuffle(self, first: Value, second: Value, lanes: Sequence[int]) -> Value:
         picks = ir.VectorType(INT32, len(lanes))(list(lanes))
@@ -107,10 +103,11 @@ class Emitter:
         kind = arguments[0].type
         is_vector = isinstance(kind, ir.VectorType)
         suffix = f"v{kind.count}{kind.element.intrinsic_name}" if is_vector else kind.intrinsic_name
-        signature = ir.FunctionType(kind, [argument.type for argument in arguments])
-        function = cgutils.get_or_insert_function(
-            self.builder.module, signature, f"llvm.{name}.{suffix}"
-        )
+        return self.intrinsic(f"{name}.{suffix}", kind, *arguments)
+
+    def intrinsic(self, name: str, result: Any, *arguments: Value) -> Value:
+        signature = ir.FunctionType(result, [argument.type for argument in arguments])
+        function = cgutils.get_or_insert_function(self.builder.module, signature, f"llvm.{name}")
         return self.builder.call(function, arguments)
 
 

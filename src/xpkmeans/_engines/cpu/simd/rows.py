@@ -35,7 +35,7 @@ def read(emit: Emitter, lanes: Operand, X: Operand, row: Operand, column: Operan
     is_half = isinstance(dtype, types.Record)
     stored = ir.VectorType(ir.IntType(16) if is_half else emit.context.get_data_type(dtype), count)
     address = emit.address(X, emit.index(row), emit.index(column))
-    values = emit.load(_within_array(emit, X, address, stored) if count > 1 else address, stored)
+    values = _load_within(emit, X, address, stored) if count > 1 else emit.load(address, stored)
     if is_half:
         return (_from_bfloat16 if "bfloat16" in dtype.fields else _from_float16)(emit, values)
     if isinstance(dtype, types.Integer):
@@ -53,22 +53,27 @@ def prefetch_row(emit: Emitter, X: Operand, row: Operand) -> None:
         emit.prefetch(emit.address(X, emit.index(row), column))
 
 
-def _within_array(emit: Emitter, X: Operand, address: Value, stored: ir.VectorType) -> Value:
-    """`address`, or that of a padded copy if a vector from there would pass the end of X."""
+def _load_within(emit: Emitter, X: Operand, address: Value, stored: ir.VectorType) -> Value:
+    """The vector at `address`, with zeros in the lanes that pass the end of X."""
     builder, array, size = emit.builder, emit.array(X), cgutils.intp_t
-    address = builder.bitcast(address, cgutils.voidptr_t)
-    end = builder.ptrtoint(builder.gep(array.data, [array.nitems]), size)
-    start, width = builder.ptrtoint(address, size), size(emit.context.get_abi_sizeof(stored))
-    copy = builder.bitcast(cgutils.alloca_once(builder, stored), cgutils.voidptr_t)
-    inside = builder.block
-    with builder.if_then(builder.icmp_unsigned(">", start, builder.sub(end, width)), likely=False):
-        emit.store(stored(None), copy)
-        cgutils.raw_memcpy(builder, copy, address, builder.sub(end, start), 1)
-        outside = builder.block
-    safe = builder.phi(cgutils.voidptr_t)
-    safe.add_incoming(address, inside)
-    safe.add_incoming(copy, outside)
-    return safe
+    end, count = builder.gep(array.data, [array.nitems]), stored.count
+    is_whole = builder.icmp_unsigned("<=", address, builder.gep(end, [size(-count)]))
+    values = cgutils.alloca_once(builder, stored)
+    with builder.if_else(is_whole, likely=True) as (whole, partial):
+        with whole:
+            builder.store(emit.load(address, stored), values)
+        with partial:
+            left = builder.sub(builder.ptrtoint(end, INT32), builder.ptrtoint(address, INT32))
+            lanes, step = (
+                VectorType(types.int32, count),
+                emit.context.get_abi_sizeof(stored.element),
+            )
+            offsets = ir.VectorType(INT32, count)(list(range(0, count * step, step)))
+            mask = builder.icmp_signed("<", offsets, emit.cast(Operand(types.int32, left), lanes))
+            arguments = builder.bitcast(address, stored.as_pointer()), INT32(1), mask, stored(None)
+            name = f"masked.load.v{count}{stored.element.intrinsic_name}.p0"
+            builder.store(emit.intrinsic(name, stored, *arguments), values)
+    return builder.load(values)
 
 
 def _from_bfloat16(emit: Emitter, halves: Value) -> Value:

@@ -9,6 +9,7 @@ _FEATURES = (
 ).split(",")
 
 IS_ARM = platform.machine().lower() in ("aarch64", "arm64")
+IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
 CONVERTS_FLOAT16 = IS_ARM or "+f16c" in _FEATURES
 MULTIPLIES_PAIRS = "+avx2" in _FEATURES
 """Whether products of 16-bit integers are faster than those of float32."""

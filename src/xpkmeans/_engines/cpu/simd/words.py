@@ -47,11 +47,11 @@ def _multiply_pairs(emit: Emitter, first: Value, second: Value) -> Value:
             for half in (range(count // 2), range(count // 2, count))
         )
         return emit.shuffle(low, high, range(count))
-    name = "llvm.x86.avx512.pmaddw.d.512" if count == 16 else "llvm.x86.avx2.pmadd.wd"
+    name = "x86.avx512.pmaddw.d.512" if count == 16 else "x86.avx2.pmadd.wd"
     shorts = ir.VectorType(ir.IntType(16), 2 * count)
-    signature = ir.FunctionType(first.type, [shorts, shorts])
-    function = cgutils.get_or_insert_function(emit.builder.module, signature, name)
-    return emit.builder.call(function, [emit.builder.bitcast(v, shorts) for v in (first, second)])
+    return emit.intrinsic(
+        name, first.type, *(emit.builder.bitcast(v, shorts) for v in (first, second))
+    )
 
 
 @primitive(lambda first, second, sums: sums)
@@ -60,8 +60,8 @@ def add_products(emit: Emitter, first: Operand, second: Operand, sums: Operand) 
     return _add_products(emit, first.value, second.value, sums.value)
 
 
-def _tile(height: NumbaType, width: NumbaType, *operands: NumbaType) -> NumbaType:
-    return types.UniTuple(VectorType(types.float32, width.literal_value), height.literal_value)
+def _tile(height: NumbaType, width: NumbaType, columns: NumbaType, *_: NumbaType) -> NumbaType:
+    return types.UniTuple(VectorType(columns.dtype, width.literal_value), height.literal_value)
 
 
 @primitive(_tile)
@@ -73,25 +73,41 @@ def dot_tile(
     points: Operand,
     picks: Operand,
     first: Operand,
+    factor: Operand,
 ) -> Value:
-    """`points[picks[first : first + height]] @ columns`, as a float32 vector for each point.
+    """`points[picks[first : first + height]] @ columns`, as a vector of words for each point.
 
     This is where the engine spends most of its time. Each line of `columns`, which is `width` wide,
     is loaded once and meets one word of every point, while all the sums stay in registers. With
-    `picks=None` the points are consecutive.
+    `picks=None` the points are consecutive. A negative `factor` asks for that multiple of the
+    squared differences of floats, in place of their products.
     """
-    builder, index = emit.builder, cgutils.intp_t
-    words = VectorType(columns.type.dtype, emit.result.dtype.lanes)
+    builder, index, words = emit.builder, cgutils.intp_t, emit.result.dtype
     vector = emit.context.get_value_type(words)
     starts = [
         emit.address(points, pick, index(0)) for pick in emit.picks(picks, first, emit.result.count)
     ]
     sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in starts]
-    with cgutils.for_range(builder, builder.extract_value(emit.array(columns).shape, 0)) as loop:
-        line = emit.load(emit.address(columns, loop.index, index(0)), vector)
-        for start, partial in zip(starts, sums, strict=True):
-            word = Operand(words.dtype, builder.load(builder.gep(start, [loop.index])))
-            grown = _add_products(emit, emit.cast(word, words), line, builder.load(partial))
-            builder.store(grown, partial)
-    floats = [emit.cast(Operand(words, builder.load(each)), emit.result.dtype) for each in sums]
-    return emit.context.make_tuple(builder, emit.result, floats)
+
+    def accumulate(subtracts: bool) -> None:
+        with cgutils.for_range(
+            builder, builder.extract_value(emit.array(columns).shape, 0)
+        ) as loop:
+            line = emit.load(emit.address(columns, loop.index, index(0)), vector)
+            for start, partial in zip(starts, sums, strict=True):
+                word = Operand(words.dtype, builder.load(builder.gep(start, [loop.index])))
+                pair = emit.cast(word, words), line
+                pair = (builder.fsub(*pair),) * 2 if subtracts else pair
+                builder.store(_add_products(emit, *pair, builder.load(partial)), partial)
+        for partial in sums if subtracts else ():
+            builder.store(builder.fmul(builder.load(partial), emit.cast(factor, words)), partial)
+
+    if words.dtype == types.int32:
+        accumulate(subtracts=False)
+    else:
+        is_negative = builder.fcmp_ordered("<", factor.value, factor.value.type(0))
+        with builder.if_else(is_negative) as branches:
+            for branch, subtracts in zip(branches, (True, False), strict=True):
+                with branch:
+                    accumulate(subtracts)
+    return emit.context.make_tuple(builder, emit.result, [builder.load(each) for each in sums])
