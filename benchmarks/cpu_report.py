@@ -15,9 +15,11 @@ Outcome = TypeVar("Outcome")
 PAGE = Path(__file__).parent.parent / "docs" / "benchmarks-cpu.md"
 
 
-def best_time(call: Callable[[], Outcome], budget: float = 2.5) -> tuple[float, Outcome]:
+def best_time(
+    call: Callable[[], Outcome], budget: float = 2.5, rest: float = 0.2
+) -> tuple[float, Outcome]:
     """The shortest of as many runs as start within `budget` seconds, and their outcome."""
-    time.sleep(0.2)  # the last library's threads spin for a while
+    time.sleep(rest)  # the last library's threads spin for a while
     shortest, deadline = math.inf, time.perf_counter() + budget
     while True:
         start = time.perf_counter()

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,14 +34,14 @@ class Workload:
     def is_real(self) -> bool:
         return self.data != "noise"
 
-    def load(self) -> Rows:
+    def load(self, mmap_mode: Literal["r"] | None = None) -> Rows:
         path = CACHE / f"{self.data}.npy"
         if not path.exists():
             CACHE.mkdir(parents=True, exist_ok=True)
             unfinished = path.with_suffix(f".{os.getpid()}.npy")
             np.save(unfinished, np.ascontiguousarray(_BUILDERS[self.data](), np.float32))
             unfinished.replace(path)
-        rows: Rows = np.load(path)
+        rows: Rows = np.load(path, mmap_mode)
         return rows
 
 
@@ -49,6 +50,12 @@ def starting_centers(X: NDArray[np.generic], k: int, seed: int = 0) -> NDArray[n
     rows = X[np.random.default_rng(seed).permutation(len(X))[: 8 * k]]
     _, firsts = np.unique(rows, axis=0, return_index=True)
     return rows[np.sort(firsts)[:k]]
+
+
+def blobs(n: int, d: int, k: int, rng: np.random.Generator) -> Rows:
+    """Overlapping blobs, twice as many as clusters, so that no fit ends early."""
+    means = rng.standard_normal((2 * k, d), np.float32) * np.float32(3 / d**0.5)
+    return means[rng.integers(2 * k, size=n)] + rng.standard_normal((n, d), np.float32)
 
 
 def _photographs() -> list[Rows]:

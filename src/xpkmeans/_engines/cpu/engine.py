@@ -61,7 +61,7 @@ class CpuEngine(Engine):
         inputs = (
             self._X,
             np.array(centers, np.float64, order="C"),
-            np.require(labels, np.int32, "CW"),
+            np.require(labels, np.int32, ["C", "W"]),
         )
         job = bind(write_costs, self._X.dtype, *inputs, costs, task_rows)
         share(-(-n // task_rows), self._reading_work, [job] * threads_for(self._reading_work))

@@ -141,7 +141,7 @@ def _tighten(
 
 
 @inline
-def _dot(points: Array, row: Index, centers: Array, label: Index, factor: float) -> Vector:
+def _dot(points: Array, row: Index, centers: Array, label: Index, factor: np.float32) -> Vector:
     """As `dot_tile`. Centres are padded with zeros, which cancel what is read past the row."""
     sums, column = load(LANES, centers, 0, 0) * 0, 0
     while column < points.shape[1]:

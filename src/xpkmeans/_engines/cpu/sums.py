@@ -55,7 +55,8 @@ def new_sums(anchors: Array, shards: int, is_double: bool) -> tuple[Sums, Tally]
     own[:] = anchors
     pairs = aligned_zeros((shards, k, 2, WIDTH + round_up(d, WIDTH)), np.float64)
     sums = Sums(own, pairs, aligned_zeros((shards, k, WIDTH), np.float64), is_double)
-    return sums, Tally(own, offsets, *np.zeros((3, k)), np.zeros(()))
+    scatter, weights, members = np.zeros((3, k))
+    return sums, Tally(own, offsets, scatter, weights, members, np.zeros(()))
 
 
 @inline

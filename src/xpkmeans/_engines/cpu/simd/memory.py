@@ -30,7 +30,7 @@ _SET_BITS = bytes(
 
 def aligned_zeros(shape: tuple[int, ...], dtype: DType = np.float32) -> Array:
     """Zeros that start on a cache line, so that no vector straddles two."""
-    buffer = np.zeros(math.prod(shape) + CACHE_LINE, dtype)
+    buffer: Array = np.zeros(math.prod(shape) + CACHE_LINE, dtype)
     address = ctypes.addressof(ctypes.c_char.from_buffer(buffer))  # `buffer.ctypes` is slow
     return np.ndarray(shape, dtype, buffer, -address % CACHE_LINE)
 
