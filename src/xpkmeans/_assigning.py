@@ -11,8 +11,13 @@ from ._boundary.placement import Site
 from ._boundary.prepare import Prepared, prepare
 from ._boundary.recipe import Recipe
 from ._boundary.source import Source
+from ._boundary.transfer import like
 from ._data import Data
+from ._engines.direct import DirectEngine
 from ._namespace import Array, to_host
+
+# So few rows are compared with every centre sooner than a filter is set up.
+_FEW_ROWS = 8
 
 
 def assign_on(
@@ -24,12 +29,18 @@ def assign_on(
     memory_limit: int | None,
     check_finite: bool,
 ) -> tuple[Array, Array]:
-    k = centers.shape[0]
-    demand = Demand(k, assign_bytes(*X.shape, k), memory_limit)
+    k, (n, d) = centers.shape[0], X.shape
+    demand = Demand(k, assign_bytes(n, d, k), memory_limit)
     if site.name == "cpu" and site.fetch is to_host and not is_spherical:
+        is_few = n <= _FEW_ROWS and X.kind == "memory" and not X.is_sparse and not memory_limit
         with np.errstate(all="ignore"):
-            if found := _assign_unchecked(site, X, centers, demand):
-                return found
+            found = (
+                _assign_few(site, X, to_host(centers))
+                if is_few
+                else _assign_unchecked(site, X, centers, demand)
+            )
+        if found:
+            return found
     with np.errstate(all=None if check_finite else "ignore"):
         ready = prepare(
             X, site, demand, is_spherical=is_spherical, centers=centers, check_finite=check_finite
@@ -52,6 +63,25 @@ def inertia_on(
     ready = prepare(X, site, demand, is_spherical=is_spherical, weights=weights, centers=centers)
     costs = ready.engine.assign(ready.centers)[1]
     return ready.restore_total(float(total(ready.engine.data, costs)))
+
+
+def _assign_few(site: Site, X: Source, centers: Array) -> tuple[Array, Array] | None:
+    """From all the costs, which also show whether the values were finite and in range."""
+    rows = to_host(X.rows).astype(np.float64)
+    if site.make_engine is DirectEngine:
+        gaps = centers - rows[:, None]
+        table = np.einsum("ijk,ijk->ij", gaps, gaps)
+    else:  # with the roles swapped, the engine reads the centres as they are
+        engine = site.make_engine(Recipe(to_host, False, False, False).open(centers))
+        first = np.zeros(len(centers), np.int32)
+        table = np.array([engine.costs(row[None], first) for row in rows])
+    costs = table.min(axis=1)
+    least, most = scaling.fine_range(X.shape, 1023)
+    is_large = max(costs.tolist()) >= 4 * X.shape[1] * least**2 or np.abs(rows).max() >= least
+    if not (is_large and table.max() <= most**2):
+        return None
+    labels = table.argmin(axis=1).astype(np.int32)
+    return like(labels, X.model), like(costs.astype(np.float32) if X.is_single else costs, X.model)
 
 
 def _assign_unchecked(

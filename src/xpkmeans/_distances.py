@@ -49,26 +49,30 @@ class _Squares:
         if data.is_plain:  # sparse rows must stay as they are
             self._origin = median(data, centers[:: -(-centers.shape[0] // _ORIGIN_SAMPLE), :])
             centers = centers - self._origin
-        self._norms = _squared_norms(data, centers)
-        self._factors = xp.reshape(xp.reshape(-2 * centers.T, (-1,)), centers.T.shape)
+        # |x - c|^2 = (x, 1, |x|^2) . (-2 c, |c|^2, 1)
+        norms = _squared_norms(data, centers)[None, :]
+        self._factors = xp.concat((-2 * centers.T, norms, xp.ones_like(norms)))
         self._least_share = float(xp.finfo(data.wide).eps) ** (1 - _KEPT_BITS)
 
     def of(self, part: slice) -> Array:
-        data, xp = self._data, self._data.xp
+        data, xp, (k, d) = self._data, self._data.xp, self._centers.shape
         if data.is_plain:
             rows = xp.astype(data.X[part, :], data.wide)
             rows -= self._origin
-            norms = _squared_norms(data, rows)
+            norms = _squared_norms(data, rows)[:, None]
         else:
             rows = data.X[part, :].astype(data.wide)
-            norms = rows.power(2) @ xp.ones(rows.shape[1])
-        squares = rows @ self._factors
-        squares += self._norms
-        squares += norms[:, None]
+            norms = rows.power(2) @ xp.ones((d, 1))
+        if data.is_plain and d < k:  # copying the rows costs less than two passes over the table
+            squares = xp.concat((rows, xp.ones_like(norms), norms), axis=1) @ self._factors
+        else:
+            squares = rows @ self._factors[:d, :]
+            squares += self._factors[d, :]
+            squares += norms
         # Only a centre about as far out as the row can be near it, so the row's norm is the scale.
         limits = self._least_share * norms
         if xp.min(squares) <= xp.max(limits):
-            self._retake(squares, squares <= limits[:, None], part.start)
+            self._retake(squares, squares <= limits, part.start)
         return squares
 
     def _retake(self, squares: Array, is_near: Array, first_row: int) -> None:

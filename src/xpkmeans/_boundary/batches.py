@@ -19,6 +19,8 @@ from .recipe import Recipe
 
 # A draw by weight passes over all the weights, so it is made for this share of the rows at once.
 _DRAWN_SHARE = 1 / 16
+# From batch to batch, the place in each run moves on by the golden ratio, so rows repeat late.
+_STRIDE = (5**0.5 - 1) / 2
 
 
 @dataclass(frozen=True)
@@ -60,9 +62,10 @@ def _draw_indexes(
     data: Data, size: int, count: int, rng: np.random.Generator
 ) -> Iterator[NDArray[np.intp]]:
     """A batch has a row from each of `size` equal runs of X's weight, so it is an even sample."""
-    n = data.X.shape[0]
+    n, places = data.X.shape[0], rng.random(size)
     for group in chunks(count, 1 if data.weights is None else int(_DRAWN_SHARE * n) // size):
-        shares = (np.arange(1, size + 1) - rng.random((group.stop - group.start, size))) / size
+        within = places + np.arange(group.start, group.stop)[:, None] * _STRIDE
+        shares = (np.arange(1, size + 1) - (within - np.floor(within))) / size
         if data.weights is None:
             yield from np.ceil(shares * n).astype(np.intp) - 1
         else:
