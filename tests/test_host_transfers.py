@@ -1,11 +1,14 @@
 """Rows and labels stay on their device, and the host waits for it as seldom as it can."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from samples import blobs
 
 import xpkmeans
+from xpkmeans._engines import portable
 
 SMALL = 8
 """The most numbers in one read."""
@@ -62,6 +65,43 @@ def test_reads_of_assign(backend, reads, rows_dtype, centers_dtype, check_finite
     reads.clear()
     backend.native_assign(X, centers, check_finite=check_finite)
     assert len(reads) == n_reads
+
+
+@pytest.mark.only("cuda-interpreted")
+def test_a_batch_shares_its_launches_and_one_read_an_iteration(backend, reads):
+    from xpkmeans._engines.cuda import driver
+
+    def counts(b, max_iter):
+        X = backend.put(np.stack([blobs(60, dtype="float32")] * b))
+        reads.clear()
+        with mock.patch.object(driver, "launch", wraps=driver.launch) as launch:
+            xpkmeans.kmeans_batched(X, 6, init=X[:, :6], max_iter=max_iter, tol=0)
+        return launch.call_count, len(reads)
+
+    backend.native_assign(backend.put(blobs(3)), blobs(3))  # probes the device
+    short = counts(2, 1)
+    assert counts(3, 1) == short
+    assert counts(2, 3)[1] == short[1] + 2
+
+
+@pytest.mark.only("cuda-interpreted")
+def test_an_unchecked_batch_of_float32_is_assigned_without_a_read(backend, reads):
+    X = backend.put(blobs(40, dtype="float32").reshape(2, 20, 3))
+    backend.native_assign(X[0], X[0, :3])  # probes the device
+    reads.clear()
+    backend.native_assign(X, X[:, :3], check_finite=False)
+    assert reads == []
+
+
+@pytest.mark.only("cupy-standin")
+def test_the_portable_engines_reads_do_not_grow_with_its_chunks(backend, reads, monkeypatch):
+    X, counts = backend.put(blobs(2000, dtype="float32")), []
+    for chunk in (1 << 20, 1 << 20, 1000):  # the first call probes the device
+        monkeypatch.setattr(portable, "_DEVICE_CHUNK", chunk)
+        reads.clear()
+        backend.native_kmeans(X, 6, init=X[:6], max_iter=5, tol=0)
+        counts.append(len(reads))
+    assert counts[2] == counts[1]
 
 
 class Tensor:

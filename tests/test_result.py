@@ -3,11 +3,12 @@
 import dataclasses
 import pickle
 
+import numpy as np
 import oracle
 import pytest
 from samples import DATA, column
 
-from xpkmeans import KMeansResult, kmeans
+from xpkmeans import KMeansResult, kmeans, kmeans_batched
 
 
 @pytest.fixture
@@ -62,3 +63,38 @@ def test_a_pickle_of_format_1_still_opens(result):
 def test_a_pickle_from_the_future_asks_for_an_upgrade(result):
     with pytest.raises(ValueError, match=r"format 999.*upgrade xpkmeans"):
         object.__new__(KMeansResult).__setstate__(result.__getstate__() | {"format": 999})
+
+
+@pytest.fixture
+def batched():
+    X = np.stack((column(0, 2, 10, 12, 14), column(5, 0, 1, 2, 1)))
+    return kmeans_batched(X, 2, init=X[:, :2], max_iter=2)
+
+
+def test_a_batchs_fields_have_a_leading_axis(batched):
+    centers, labels, distortion = batched
+    assert centers.tolist() == [[[1], [12]], [[5], [1]]]
+    assert labels.tolist() == [[0, 0, 1, 1, 1], [0, 1, 1, 1, 1]]
+    assert [history.tolist() for history in distortion] == [[83, 10], [2, 2]]
+    assert batched.counts.tolist() == [[2, 3], [1, 4]]
+    assert batched.inertia.tolist() == [10, 2]
+    assert batched.n_iter.tolist() == [2, 2]
+    assert batched.n_relocated.tolist() == [0, 0]
+    assert batched.converged.tolist() == [False, True]
+    assert batched.membership()[1].tolist() == [[1, 0, 0, 0, 0], [0, 1, 1, 1, 1]]
+    assert repr(batched) == "BatchedKMeansResult(b=2, n=5, d=1, k=2, converged=1/2, device='cpu')"
+    assert repr(batched.problem(-1)) == (
+        "KMeansResult(n=5, d=1, k=2, inertia=2, n_iter=2, converged=True, device='cpu')"
+    )
+
+
+def test_a_batchs_pickle_of_format_1_still_opens(batched):
+    stored = pickle.loads((DATA / "batched_result_format_1.pickle").read_bytes())
+    oracle.assert_same_bits(stored, batched)
+    assert repr(stored) == repr(batched)
+    assert b"xpkmeans._" not in pickle.dumps(batched)
+
+
+def test_an_iteration_pickled_without_its_problem_still_opens():
+    step = pickle.loads((DATA / "iteration_without_problem.pickle").read_bytes())
+    assert dataclasses.astuple(step) == ("lloyd", 0, 0, 0.5, 0.5, None)

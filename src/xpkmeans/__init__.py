@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 from ._algorithm.monitor import Iteration
 from ._api import assign, kmeans
+from ._batched import kmeans_batched
 from ._config import show_config
-from ._result import KMeansResult
+from ._result import BatchedKMeansResult, KMeansResult
 
 if TYPE_CHECKING:
     from . import plot as plot
@@ -15,7 +16,15 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 # The estimators and `plot` need extras, so `import *` leaves them out.
-__all__ = ["Iteration", "KMeansResult", "assign", "kmeans", "show_config"]
+__all__ = [
+    "BatchedKMeansResult",
+    "Iteration",
+    "KMeansResult",
+    "assign",
+    "kmeans",
+    "kmeans_batched",
+    "show_config",
+]
 
 
 def __getattr__(name: str) -> Any:

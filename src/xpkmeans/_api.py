@@ -7,8 +7,9 @@ import numpy as np
 
 from ._algorithm.monitor import Callback
 from ._assigning import assign_on
+from ._batched_assigning import assign_batched
 from ._boundary import options
-from ._boundary.arrays import as_matrix, check_shape
+from ._boundary.arrays import as_matrix, as_real_array, check_shape
 from ._boundary.placement import run_placed
 from ._boundary.source import as_source, as_weights
 from ._fitting import check_request, fit_on
@@ -116,6 +117,7 @@ def assign(
     ----------
     X : (n, d) array of any library, data frame or nested list
     centers : (k, d) array, on any device
+        With (b, k, d) centres, X is a batch of shape (b, n, d), and the results are (b, n).
     metric, device, engine, memory_limit : as for `kmeans`
     check_finite : bool
         With False, NaN and infinity are not looked for, and the CUDA engine queues its work
@@ -126,15 +128,16 @@ def assign(
     labels : (n,) int32, the lowest index on a tie
     costs : (n,) squared distances to those centres, or 1 - cosine
     """
+    checked: dict[str, Any] = {
+        "is_spherical": options.is_cosine(metric),
+        "memory_limit": options.memory_limit(memory_limit),
+        "check_finite": options.flag("check_finite", check_finite),
+    }
+    centers = as_real_array("centers", centers)
+    if centers.ndim == 3:
+        return assign_batched(X, centers, device, engine, **checked)
     X, centers = as_source(X), as_matrix("centers", centers)
     k = centers.shape[0]
     check_shape("centers", centers, (k, X.shape[1]), "the columns of X")
-    job = partial(
-        assign_on,
-        X=X,
-        centers=centers,
-        is_spherical=options.is_cosine(metric),
-        memory_limit=options.memory_limit(memory_limit),
-        check_finite=options.flag("check_finite", check_finite),
-    )
+    job = partial(assign_on, X=X, centers=centers, **checked)
     return run_placed(job, X, k, 1, device, engine)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ._algorithm.empty import REPAIRS
-from ._algorithm.fit import Plan, count_rows, fit
+from ._algorithm.fit import Plan, fit, outcome_of
 from ._algorithm.footprint import fit_bytes
 from ._algorithm.lloyd import Rules
 from ._algorithm.monitor import Callback, Monitor
@@ -36,6 +36,10 @@ class Request:
     memory_limit: int | None
     callback: Callback | None
     progress: bool
+
+    @property
+    def init_name(self) -> str | None:
+        return self.init if isinstance(self.init, str) else None
 
     @property
     def passes(self) -> int:
@@ -86,42 +90,52 @@ def check_request(
 
 
 def fit_on(site: Site, *, X: Source, weights: Array | None, request: Request) -> KMeansResult:
-    plan, name = request.plan, request.init if isinstance(request.init, str) else None
-    own_bytes = fit_bytes(
-        *X.shape, plan, name, weights is not None, X.rows.nnz if X.is_sparse else None
-    )
-    ready = prepare(
-        X,
-        site,
-        Demand(plan.k, own_bytes, request.memory_limit),
-        is_spherical=request.is_spherical,
-        weights=weights,
-        centers=None if name else request.init,
-        centers_name="init",
-    )
+    ready = prepare_fit(site, X, weights, request)
     watchers = request.callback, request.progress
     with Monitor(*watchers, ready.export_centers, ready.restore_total) as monitor:
-        search = fit(ready.engine, name or ready.centers, plan, monitor)
+        search = fit(ready.engine, request.init_name or ready.centers, request.plan, monitor)
     return as_result(search, ready, site)
 
 
+def demand_of(X: Source, weights: Array | None, request: Request) -> Demand:
+    plan, n_stored = request.plan, X.rows.nnz if X.is_sparse else None
+    own_bytes = fit_bytes(*X.shape, plan, request.init_name, weights is not None, n_stored)
+    return Demand(plan.k, own_bytes, request.memory_limit)
+
+
+def prepare_fit(site: Site, X: Source, weights: Array | None, request: Request) -> Prepared:
+    return prepare(
+        X,
+        site,
+        demand_of(X, weights, request),
+        is_spherical=request.is_spherical,
+        weights=weights,
+        centers=None if request.init_name else request.init,
+        centers_name="init",
+    )
+
+
 def as_result(search: Search, ready: Prepared, site: Site) -> KMeansResult:
-    best, k, name = search.best, search.best.centers.shape[0], ready.engine.name
-    if best.n_empty:
-        warn(
-            f"X has only {k - best.n_empty} distinct rows of positive weight, "
-            f"so {best.n_empty} of the k={k} clusters are empty; lower k"
-        )
+    if search.best.n_empty:
+        warn(too_few_rows(search.best.centers.shape[0], search.best.n_empty))
     ready.engine.forget()  # makes room for the labels
+    outcome = outcome_of(search)
     return KMeansResult(
-        centers=ready.export_centers(best.centers),
-        labels=ready.export_rows(best.labels),
-        counts=like(count_rows(search), ready.X.model),
-        inertia=ready.restore_total(best.inertia),
-        distortion=np.array([ready.restore_total(total) for total in search.distortion]),
-        n_iter=len(search.distortion),
-        converged=best.converged,
-        n_relocated=search.n_relocated,
+        centers=ready.export_centers(outcome.centers),
+        labels=ready.export_rows(outcome.labels),
+        counts=like(outcome.counts, ready.X.model),
+        inertia=ready.restore_total(outcome.inertia),
+        distortion=np.array([ready.restore_total(total) for total in outcome.distortion]),
+        n_iter=len(outcome.distortion),
+        converged=outcome.converged,
+        n_relocated=outcome.n_relocated,
         device=site.name,
-        engine=name,
+        engine=ready.engine.name,
+    )
+
+
+def too_few_rows(k: int, n_empty: int) -> str:
+    return (
+        f"X has only {k - n_empty} distinct rows of positive weight, "
+        f"so {n_empty} of the k={k} clusters are empty; lower k"
     )

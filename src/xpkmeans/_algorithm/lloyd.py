@@ -32,34 +32,43 @@ class Run:
     n_relocated: int = 0
     last: Update | None = None
     """That of the final labels. Its clusters are empty only for want of distinct rows."""
+    is_labelled: bool = False
+    """Whether the engine's labels name the nearest of the centres."""
+    is_stopped: bool = False
+
+    def goes_on(self, rules: Rules) -> bool:
+        return len(self.distortion) < rules.max_iter and not (self.converged or self.is_stopped)
+
+    def record(self, update: Update, rules: Rules, n_relocated: int = 0) -> None:
+        """Count an iteration, and apply the stopping rules to it unless it had a repair."""
+        history = self.distortion
+        if history and not n_relocated:
+            self.is_labelled = update.n_moved == 0
+            fall = history[-1] - update.distortion
+            self.converged = self.is_labelled or fall < rules.tol * history[-1]
+        history.append(history[-1] if self.is_labelled else update.distortion)
 
 
-def lloyd(engine: Engine, centers: Array, rules: Rules, watch: Watch) -> Run:
-    """Iterate from `centers`. On return, `engine.labels` name the nearest of the run's centres."""
-    run, repair = Run(centers), REPAIRS[rules.on_empty]
+def lloyd(engine: Engine, run: Run, rules: Rules, watch: Watch) -> Run:
+    """Carry `run` to its end. On return, `engine.labels` name the nearest of its centres."""
+    repair = REPAIRS[rules.on_empty]
     steps = partial(means, engine.data), partial(review, engine.data)
-    with engine.iterating(centers, *steps) as iterate:
-        is_labelled = is_stopped = False
-        while len(run.distortion) < rules.max_iter and not run.converged and not is_stopped:
-            update = settle(engine, *iterate(run.centers, False))
-            n_relocated = run.n_relocated
-            update = _fill_empty(engine, run, update, repair)
-            if run.distortion and run.n_relocated == n_relocated:
-                is_labelled = update.n_moved == 0
-                fall = run.distortion[-1] - update.distortion
-                run.converged = is_labelled or fall < rules.tol * run.distortion[-1]
+    with engine.iterating(run.centers, *steps) as iterate:
+        while run.goes_on(rules):
+            found = settle(engine, *iterate(run.centers, False))
+            update = _fill_empty(engine, run, found, repair)
+            run.record(update, rules, found.n_empty - update.n_empty)
             # The same partition has the same means. Keeping their bits keeps the labels exact.
-            if not is_labelled:
+            if not run.is_labelled:
                 run.centers = update.centers
-            run.distortion.append(run.distortion[-1] if is_labelled else update.distortion)
-            is_stopped = watch(run.centers, run.distortion)
+            run.is_stopped = watch(run.centers, run.distortion)
 
         # The last update moved the centres, so label once more. That can empty a cluster.
         lowest = math.inf
-        while not is_labelled:
+        while not run.is_labelled:
             update = settle(engine, *iterate(run.centers, True))
-            is_labelled = not update.n_empty or update.distortion >= lowest
-            if not is_labelled:
+            run.is_labelled = not update.n_empty or update.distortion >= lowest
+            if not run.is_labelled:
                 lowest = update.distortion
                 run.centers = _fill_empty(engine, run, update, repair).centers
                 repair = take_farthest  # unlike a split, it always lowers the distortion

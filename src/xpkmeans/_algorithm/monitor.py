@@ -1,6 +1,8 @@
 """Tells a callback and a progress bar how the fit is going."""
 
+import threading
 from collections.abc import Callable
+from concurrent.futures import CancelledError
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -22,6 +24,11 @@ class Iteration:
     centers: Array
     """A copy of the updated centres, in the input's array type and on its device."""
     distortion: float
+    problem: int | None = None
+    """In `kmeans_batched`, which problem this is, from 0."""
+
+    def __setstate__(self, values: list[Any]) -> None:
+        Iteration.__init__(self, *values)  # older pickles lack `problem`
 
 
 Callback = Callable[[Iteration], object]
@@ -34,7 +41,11 @@ class Monitor:
         progress: bool,
         export_centers: Callable[[Array], Array],
         export_distortion: Callable[[float], float],
+        problem: int | None = None,
+        cancelled: threading.Event | None = None,
     ) -> None:
+        """Once `cancelled` is set, the next iteration raises: other threads hear no Ctrl-C."""
+        self._problem, self._cancelled = problem, cancelled
         self._phase = "lloyd"
         self._start = 0
         self.stopped = False
@@ -54,6 +65,10 @@ class Monitor:
         if self._bar is not None:
             self._bar.close()
 
+    @property
+    def is_watched(self) -> bool:
+        return self._bar is not None or self._callback is not None
+
     def begin(self, phase: str, start: int) -> None:
         self._phase, self._start = phase, start
         if self._bar is not None:
@@ -61,22 +76,23 @@ class Monitor:
 
     def tick(self) -> None:
         """An iteration has ended."""
+        if self._cancelled is not None and self._cancelled.is_set():
+            raise CancelledError
         if self._bar is not None:
             self._bar.update()
 
     def report(self, centers: Array, history: list[float]) -> bool:
         """The fit has reached `centers`, at the last distortion of `history`. Should it stop?"""
-        if self._bar is None and self._callback is None:
+        self.tick()
+        if not self.is_watched:
             return False
         distortion = self._export_distortion(history[-1])
         if self._bar is not None:
             self._bar.set_postfix_str(f"distortion {distortion:.6g}", refresh=False)
-            self.tick()
         if self._callback is not None:
             centers = self._export_centers(centers)
-            answer = self._callback(
-                Iteration(self._phase, self._start, len(history) - 1, centers, distortion)
-            )
+            place = self._phase, self._start, len(history) - 1
+            answer = self._callback(Iteration(*place, centers, distortion, self._problem))
             # Not any truthy value: a lambda that plots returns a list without meaning "stop".
             self.stopped = answer is True or answer is np.True_
         return self.stopped

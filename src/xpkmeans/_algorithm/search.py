@@ -35,11 +35,11 @@ class Solution:
 
 
 class Search:
-    def __init__(self, engine: Engine, centers: Array, rules: Rules, monitor: Monitor) -> None:
-        """Run Lloyd's iteration from `centers`."""
+    def __init__(self, engine: Engine, run: Run, rules: Rules, monitor: Monitor) -> None:
+        """Carry `run` to its end."""
         self.engine, self.data, self.rules, self.monitor = engine, engine.data, rules, monitor
         engine.forget()
-        run = lloyd(engine, centers, rules, monitor.report)
+        lloyd(engine, run, rules, monitor.report)
         self.best = self._solution(run)
         self.distortion, self.n_relocated = run.distortion, run.n_relocated
 
@@ -61,7 +61,7 @@ class Search:
 
         if self.data.is_spherical:
             centers = onto_sphere(self.data, centers, self.best.centers[:1, :])
-        return lloyd(self.engine, centers, rules, is_hopeless)
+        return lloyd(self.engine, Run(centers), rules, is_hopeless)
 
     def attempt(self, centers: Array, rules: Rules) -> bool:
         """Explore from `centers`, and keep the outcome if its inertia is lower."""

@@ -7,7 +7,7 @@ from typing import Self
 from .._data import Data, chunks
 from .._namespace import Array
 from .protocol import Tally
-from .scatter_add import scatter_add
+from .scatter_add import clusters_of, scatter_add
 
 # A cluster is summed again once its rounding errors may be this many times those of a fresh sum.
 _MOST_TRAFFIC = 64
@@ -57,15 +57,6 @@ class Sums:
         totals, d = self.totals, self.anchors.shape[1]
         moments = totals[:, :d], totals[:, d], totals[:, d + 1], totals[:, -1]
         return Tally(self.anchors, *moments, moved)
-
-
-def clusters_of(data: Data, labels: Array, n_clusters: int) -> Array:
-    """Labels as indexes into the centres of all problems."""
-    xp, b = data.xp, data.n_problems
-    if b == 1:
-        return labels
-    firsts = data.arange(b)[:, None] * (n_clusters // b)
-    return xp.reshape(xp.reshape(labels, (b, -1)) + firsts, (-1,))
 
 
 def gaps(

@@ -3,7 +3,7 @@
 import array_api_compat as compat
 import numpy as np
 
-from .._data import chunks
+from .._data import Data, chunks
 from .._namespace import Array, namespace
 
 _LEAST_BYTES = 1 << 20  # scratch memory that any budget allows
@@ -27,6 +27,15 @@ def scatter_add(labels: Array, values: Array, k: int, spare_bytes: int | None = 
     if xp is not np and k > _MOST_ONE_HOT_LABELS:
         return _by_sorting(labels, values, k)
     return _by_one_hot(labels, values, k, affordable(_ONE_HOT_ELEMENTS, 32, spare_bytes))
+
+
+def clusters_of(data: Data, labels: Array, n_clusters: int) -> Array:
+    """Labels as indexes into the centres of all problems."""
+    xp, b = data.xp, data.n_problems
+    if b == 1:
+        return labels
+    firsts = data.arange(b)[:, None] * (n_clusters // b)
+    return xp.reshape(xp.reshape(labels, (b, -1)) + firsts, (-1,))
 
 
 def count_labels(labels: Array, k: int) -> Array:

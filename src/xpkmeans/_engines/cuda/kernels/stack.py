@@ -9,8 +9,7 @@ def _share(argument: tl.tuple) -> tl.tensor:
     """An integer as it is; of an array with its stride, the part of this program's problem."""
     if len(argument) == 1:
         return argument[0]
-    else:
-        return argument[0] + tl.program_id(2).to(tl.int64) * argument[1]
+    return argument[0] + tl.program_id(2).to(tl.int64) * argument[1]
 
 
 @triton.jit
