@@ -13,7 +13,7 @@ import sklearn.cluster
 import zarr
 from limits import least_limit
 from numpy.testing import assert_allclose, assert_array_equal
-from samples import DATA, blobs
+from samples import DATA, blobs, near_ties
 from sklearn.metrics.pairwise import cosine_distances
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import Pipeline
@@ -162,8 +162,9 @@ def test_any_form_of_rows_gives_the_same_model(kind, metric, store, rng):
 
 
 @both
-def test_cosine_measures_one_minus_the_cosine(kind):
-    model = kind(4, metric="cosine", random_state=0).fit(X)
+@pytest.mark.only("cpu", "numpy")
+def test_cosine_measures_one_minus_the_cosine(backend, kind):
+    model = kind(4, metric="cosine", random_state=0, **backend.options).fit(X)
     expected = cosine_distances(X, model.cluster_centers_)
     assert_allclose(np.linalg.norm(model.cluster_centers_, axis=1), 1)
     assert_allclose(model.transform(7 * X), expected, atol=1e-14)
@@ -198,6 +199,16 @@ def test_wide_sparse_rows_are_never_made_dense(kind, rng):
     )
 
 
+@pytest.mark.only("cpu", "numpy", "tiny")
+@pytest.mark.parametrize("factor", [1, 2.0**600, 2.0**-600])
+def test_rows_one_at_a_time_get_their_exact_labels(backend, factor, rng):
+    centers = np.r_[X[:5], X[:1], [[2.0**300] * 3]]
+    rows, model = near_ties(X[:5], 40, rng), KMeans(2, **backend.options).fit(X)
+    model.cluster_centers_ = centers * factor
+    labels = np.concatenate([model.predict(row[None] * factor) for row in rows])
+    assert_array_equal(labels, oracle.nearest(rows, centers).astype("int32"), strict=True)
+
+
 def test_verbose_prints_each_iteration(capsys):
     model = KMeans(4, init=X[:4], verbose=1).fit(X)
     assert len(capsys.readouterr().out.splitlines()) == model.n_iter_
@@ -208,38 +219,51 @@ def test_a_mask_is_not_dropped():
         KMeans(2).fit(np.ma.masked_array(X, X[0, 0] == X))
 
 
+@pytest.mark.only("cpu", "numpy")
+@pytest.mark.parametrize("seed", range(8))
+def test_transform_of_any_shape(backend, seed):
+    n, d, k = np.random.default_rng(seed).integers([40, 1, 1], [200, 30, 40]).tolist()
+    rows = blobs(n, d, dtype=["float32", "float64"][seed % 2])
+    model = KMeans(k, init=rows[:k], **backend.options).fit(rows)
+    expected = oracle.squared_distances(rows, model.cluster_centers_) ** 0.5
+    assert_allclose(model.transform(rows), expected, rtol=1e-7)
+
+
+@pytest.mark.only("cpu", "numpy")
 @pytest.mark.parametrize("factor", [1, 2.0**600, 2.0**-600])
-def test_transform_far_from_the_origin_and_at_any_scale(factor):
+def test_transform_far_from_the_origin_and_at_any_scale(backend, factor):
     rows = (X + 1e6) * factor
-    model = KMeans(4, init=rows[:4]).fit(rows)
+    model = KMeans(4, init=rows[:4], **backend.options).fit(rows)
     expected = oracle.squared_distances(X + 1e6, model.cluster_centers_ / factor) ** 0.5
     assert_allclose(model.transform(rows) / factor, expected, atol=1e-9)
 
 
+@pytest.mark.only("cpu", "numpy")
 @pytest.mark.parametrize("store", [np.asarray, scipy.sparse.csr_array])
 @pytest.mark.parametrize(("dtype", "rtol"), [("float64", 1e-9), ("float32", 1e-7)])
-def test_transform_is_accurate_beside_a_centre(store, dtype, rtol, rng):
+def test_transform_is_accurate_beside_a_centre(backend, store, dtype, rtol, rng):
     centers = (1e3 * rng.normal(size=(9, 5))).astype(dtype)
     nudges = rng.normal(size=(900, 5)) * 10 ** rng.uniform(-14, 3, (900, 1))
     rows = np.r_[centers, np.tile(centers, (100, 1)) + nudges].astype(dtype)
-    table = KMeans(9, init=centers).fit(centers).transform(store(rows))
+    table = KMeans(9, init=centers, **backend.options).fit(centers).transform(store(rows))
     assert table.dtype == dtype
     assert_allclose(table, oracle.squared_distances(rows, centers) ** 0.5, rtol=rtol)
 
 
 @both
-@pytest.mark.only("strict", "cupy-standin", "cupy", "cuda", "torch")
+@pytest.mark.only("streamed", "dask", "strict", "cupy-standin", "cupy", "cuda", "torch")
 def test_a_model_serves_rows_of_any_library_and_pickles_to_numpy(backend, kind):
     rows = backend.put(X)
     model = kind(4, init=rows[:4, :], max_iter=20, **backend.options).fit(rows)
     assert_array_equal(to_host(model.transform(model.cluster_centers_)).diagonal(), 0)
     assert model.score(rows) == pytest.approx(-model.inertia_)
     labels, table = model.predict(rows), model.transform(rows)
-    assert {type(a) for a in (model.cluster_centers_, model.labels_, labels, table)} == {type(rows)}
+    assert {type(a) for a in (model.labels_, labels, table)} == {type(rows)}
+    assert type(model.cluster_centers_) is (np.ndarray if type(rows) is da.Array else type(rows))
     assert_array_equal(to_host(table).argmin(axis=1), to_host(labels))
     assert_array_equal(model.predict(X.astype("float32")), to_host(labels))
     stored = pickle.dumps(model.set_params(device="cuda"))
-    assert type(rows).__module__.encode() not in stored
+    assert type(rows) is np.ndarray or type(rows).__module__.encode() not in stored
     assert_array_equal(pickle.loads(stored).predict(X), to_host(labels))
 
 

@@ -13,7 +13,7 @@ from ._boundary.recipe import Recipe
 from ._boundary.source import Source
 from ._boundary.transfer import like
 from ._data import Data
-from ._engines.direct import DirectEngine
+from ._engines import direct
 from ._namespace import Array, to_host
 
 # So few rows are compared with every centre sooner than a filter is set up.
@@ -68,9 +68,13 @@ def inertia_on(
 def _assign_few(site: Site, X: Source, centers: Array) -> tuple[Array, Array] | None:
     """From all the costs, which also show whether the values were finite and in range."""
     rows = to_host(X.rows).astype(np.float64)
-    if site.make_engine is DirectEngine:
-        gaps = centers - rows[:, None]
-        table = np.einsum("ijk,ijk->ij", gaps, gaps)
+    if site.make_engine is direct.DirectEngine:
+        gaps = np.empty((len(rows), *centers.shape))
+        gaps[...] = centers  # NumPy is slow to subtract across dtypes
+        gaps -= rows[:, None]
+        table = (
+            np.vecdot(gaps, gaps) if X.shape[1] <= direct.MAX_ROWS else (gaps * gaps).sum(axis=2)
+        )
     else:  # with the roles swapped, the engine reads the centres as they are
         engine = site.make_engine(Recipe(to_host, False, False, False).open(centers))
         first = np.zeros(len(centers), np.int32)

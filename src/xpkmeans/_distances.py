@@ -37,8 +37,12 @@ def distances_on(
         rows = max(_LIMITED_BLOCK // width, 1)
     demand = Demand(k, assign_bytes(n, d, k), memory_limit)
     ready = prepare(X, site, demand, is_spherical=is_spherical, centers=centers)
-    table = ready.engine.data.map_rows(_table, ready.centers, ready.half_scale, rows)
-    return ready.export_rows(table)
+    data, half_scale = ready.engine.data, ready.half_scale
+    if ready.engine.name == "cpu" and not X.is_sparse:
+        from ._engines.cpu.table import distance_table
+
+        return ready.export_rows(data.map_rows(distance_table, ready.centers, half_scale or 1.0))
+    return ready.export_rows(data.map_rows(_table, ready.centers, half_scale, rows))
 
 
 class _Squares:
@@ -49,26 +53,22 @@ class _Squares:
         if data.is_plain:  # sparse rows must stay as they are
             self._origin = median(data, centers[:: -(-centers.shape[0] // _ORIGIN_SAMPLE), :])
             centers = centers - self._origin
-        # |x - c|^2 = (x, 1, |x|^2) . (-2 c, |c|^2, 1)
-        norms = _squared_norms(data, centers)[None, :]
-        self._factors = xp.concat((-2 * centers.T, norms, xp.ones_like(norms)))
+        self._norms = xp.sum(centers * centers, axis=1)
+        # Reshaping lays them out by column, as a sparse product wants them.
+        self._factors = xp.reshape(xp.reshape(-2 * centers.T, (-1,)), centers.T.shape)
         self._least_share = float(xp.finfo(data.wide).eps) ** (1 - _KEPT_BITS)
 
     def of(self, part: slice) -> Array:
-        data, xp, (k, d) = self._data, self._data.xp, self._centers.shape
+        data, xp = self._data, self._data.xp
         if data.is_plain:
-            rows = xp.astype(data.X[part, :], data.wide)
-            rows -= self._origin
-            norms = _squared_norms(data, rows)[:, None]
+            rows = xp.astype(data.X[part, :], data.wide, copy=False) - self._origin
+            norms = xp.sum(rows * rows, axis=1, keepdims=True)
         else:
             rows = data.X[part, :].astype(data.wide)
-            norms = rows.power(2) @ xp.ones((d, 1))
-        if data.is_plain and d < k:  # copying the rows costs less than two passes over the table
-            squares = xp.concat((rows, xp.ones_like(norms), norms), axis=1) @ self._factors
-        else:
-            squares = rows @ self._factors[:d, :]
-            squares += self._factors[d, :]
-            squares += norms
+            norms = rows.power(2) @ xp.ones((rows.shape[1], 1))
+        squares = rows @ self._factors
+        squares += self._norms
+        squares += norms
         # Only a centre about as far out as the row can be near it, so the row's norm is the scale.
         limits = self._least_share * norms
         if xp.min(squares) <= xp.max(limits):
@@ -82,15 +82,9 @@ class _Squares:
         for some in chunks(pairs.shape[0], _LIMITED_BLOCK // d):
             rows = xp.astype(data.take(first_row + pairs[some] // k), data.wide, copy=False)
             gaps = rows - xp.take(self._centers, pairs[some] % k, axis=0)
-            exact.append(_squared_norms(data, gaps))
+            exact.append(xp.sum(gaps * gaps, axis=1))
         if exact:
             squares[is_near] = xp.concat(exact)
-
-
-def _squared_norms(data: Data, rows: Array) -> Array:
-    if data.xp is np:  # with no temporary, and quick on short rows too
-        return np.einsum("ij,ij->i", rows, rows)
-    return data.xp.sum(rows * rows, axis=1)
 
 
 def _table(data: Data, centers: Array, half_scale: float | None, rows: int) -> Array:
