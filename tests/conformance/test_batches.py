@@ -21,12 +21,10 @@ QUICK = ("cpu", "numpy", "tiny", "cupy-standin", "cupy", "cuda")
 
 
 @pytest.fixture(autouse=True)
-def _cpu_engine_at_any_size(request, monkeypatch):
-    if (
-        getattr(request.node, "callspec", None)
-        and request.node.callspec.params.get("backend") == "cpu"
-    ):
+def _cpu_threads_at_any_size(request, monkeypatch):
+    if "backend" in request.fixturenames and request.node.callspec.params["backend"] == "cpu":
         monkeypatch.setattr(_scheduling, "_SMALL_WORK", 0)
+        monkeypatch.setattr(_scheduling, "_THREAD_WORK", 0)
 
 
 def problems(b=3, n=60, d=3, dtype="float64"):
