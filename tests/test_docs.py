@@ -10,13 +10,23 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def examples(page):
-    return re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
+def examples(page, with_torch=False):
+    blocks = re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
+    return [block for block in blocks if ("import torch" in block) == with_torch]
 
 
-@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
-def test_a_pages_examples_run_in_order(page):
-    run = fresh.python("-c", "\n".join(examples(page)), check=False, MPLBACKEND="agg")
+def programs():
+    """Examples with PyTorch stand alone, since only the heavy tests have it."""
+    for page in PAGES:
+        if blocks := examples(page):
+            yield pytest.param(blocks, id=page.name)
+        for block in examples(page, with_torch=True):
+            yield pytest.param([block], id=f"{page.name}-torch", marks=pytest.mark.needs("torch"))
+
+
+@pytest.mark.parametrize("blocks", list(programs()))
+def test_a_pages_examples_run_in_order(blocks):
+    run = fresh.python("-c", "\n".join(blocks), check=False, MPLBACKEND="agg")
     assert run.returncode == 0, run.stderr
 
 
