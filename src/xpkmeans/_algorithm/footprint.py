@@ -5,6 +5,7 @@ from .fit import Plan
 from .grouping import COPY_ELEMENTS
 from .pools import pool_size
 from .samples import row_values
+from .thinning import count_seeds
 
 # Bytes for each row: labels, costs and running totals, of which a phase holds a few at a time.
 _ASSIGN_ROW = 20
@@ -28,10 +29,12 @@ def fit_bytes(
 ) -> int:
     k, is_deep, width = plan.k, plan.refine is True, row_values(n, d, n_stored)
     row, values = _LLOYD_ROW, min(COPY_ELEMENTS // 2, n * width)
+    if init == "auto" and (count := count_seeds(n, d, n_stored, k)) > k:
+        k, values = count, max(values, count * count)
     if init is not None:
         row = _SEEDING_ROW
     if init in ("auto", "k-means++", "k-means||"):
-        size = pool_size(n, width, k)
+        size = pool_size(n, d, n_stored, k)
         values = max(values, size * (width + 2) + min(TABLE_ELEMENTS, (k + 12) * size))
     if init == "auto" or is_deep:  # samples of the clusters to split, and the table of merges
         values = max(

@@ -23,6 +23,8 @@ _FREE_SHARE = 1 / 64
 # Beyond these, seeding for a huge k would outlast the iterations, or outgrow X.
 _MOST_ROWS = 1 << 13
 _MOST_VALUES = 1 << 22
+WIDE_COLUMNS = _MOST_VALUES // _LEAST_ROWS
+"""With more, a dense pool is too small. Up to here, sparse rows are seeded as dense ones are."""
 # However long the rows are, there must be some to choose from.
 _FEWEST_LONG_ROWS = 16
 # Caps the ratio between the weights in a pool, so that they cannot overflow.
@@ -45,8 +47,8 @@ class Pool(NamedTuple):
         )
 
 
-def pool_size(n: int, width: int, n_seeds: int) -> int:
-    """For rows of `width` values."""
+def pool_size(n: int, d: int, n_stored: int | None, n_seeds: int) -> int:
+    width = row_values(n, d, n_stored) if d > WIDE_COLUMNS else d
     size = max(_ROWS_PER_SEED * n_seeds, _LEAST_ROWS, int(_FREE_SHARE * n))
     return min(size, n, _MOST_ROWS, max(_MOST_VALUES // width, _FEWEST_LONG_ROWS))
 
@@ -54,7 +56,7 @@ def pool_size(n: int, width: int, n_seeds: int) -> int:
 def draw_pool(data: Data, costs: PerRow, n_seeds: int, rng: np.random.Generator) -> Pool:
     """Rows drawn by their cost, on which to bring the seeds up to `n_seeds`."""
     xp, (n, d) = data.xp, data.X.shape
-    size = pool_size(n, row_values(n, d, data.n_stored), n_seeds)
+    size = pool_size(n, d, data.n_stored, n_seeds)
     take = partial(take_sparse, data) if stays_sparse(data) else data.take
     if size == n:
         rows = data.arange(n)

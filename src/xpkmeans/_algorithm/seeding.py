@@ -11,6 +11,7 @@ from .._namespace import Array
 from .parallel import parallel_plus_plus
 from .per_row import first_cluster, lowest
 from .plus_plus import greedy_plus_plus
+from .thinning import auto_seeds
 from .update import adopt
 
 Seeding: TypeAlias = Callable[[Engine, int, np.random.Generator], Array]
@@ -36,7 +37,7 @@ def farthest_mean(engine: Engine, k: int, rng: np.random.Generator) -> Array:
 
 
 RANDOM_SEEDINGS: dict[str, Seeding] = {
-    "auto": greedy_plus_plus,
+    "auto": auto_seeds,
     "k-means++": greedy_plus_plus,
     "k-means||": parallel_plus_plus,
     "random": random_rows,

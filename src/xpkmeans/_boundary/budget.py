@@ -73,7 +73,13 @@ def divide(X: Source, site: Site, recipe: Recipe, demand: Demand) -> Division:
     engine_bytes = _CENTER_BYTES * demand.k * (d + 8)
     fixed = demand.own_bytes + engine_bytes + _SCRATCH_BYTES
     least_rows = min(n, _LEAST_ROWS, max(_LEAST_VALUES // d, 1))
+    if X.is_sparse:  # a chunk's values must repay its passes over the centres
+        least_rows = min(n, max(_LEAST_VALUES, demand.k * d) // (X.rows.nnz // n + 1) + 1)
     least = int(fixed + least_rows * costs.working + _CHUNK_BYTES * -(-n // least_rows))
+    whole = fixed + n * costs.working
+    if X.is_sparse and _is_unchanged(X, site, recipe):  # only chunks of it would be copies
+        whole = fixed + n * (_CPU_ROW_BYTES + _WORKING_ROW_BYTES)
+        least = min(least, whole)
     if demand.limit is not None and demand.limit < least:
         raise ValueError(
             f"memory_limit is {demand.limit} bytes, but this call needs at least {least}; "
@@ -85,14 +91,14 @@ def divide(X: Source, site: Site, recipe: Recipe, demand: Demand) -> Division:
     limit = demand.limit or sys.maxsize
     if is_moved:
         free = int(_GPU_SHARE * _free_gpu_bytes())
-        if fixed + n * costs.working <= min(limit, free):
-            return Division(None, demand.limit and int(limit - fixed - n * costs.working))
+        if whole <= min(limit, free):
+            return Division(None, demand.limit and int(limit - whole))
         limit = max(min(limit, demand.own_bytes + free), least)  # per-row values stay on the host
     elif demand.limit is None:
         limit = least + _READ_SPARE_BYTES
         if _is_in_place(X, site, recipe):
             limit = int(least + n * costs.kept + _MAPPED_SPARE_BYTES)
-    if not is_moved and (spare := int(limit - fixed - n * costs.working)) >= 0:
+    if not is_moved and (spare := int(limit - whole)) >= 0:
         return Division(None, spare)
 
     rows = least_rows + int((limit - least) / 4 / costs.working)
@@ -113,13 +119,15 @@ def _is_in_place(X: Source, site: Site, recipe: Recipe) -> bool:
     rows = X.rows
     return (
         (isinstance(rows, np.ndarray) or compat.is_cupy_array(rows))
-        and location(rows) == site.name
         and rows.flags.c_contiguous
         and rows.dtype == X.model.dtype
         and dtype_name(rows.dtype) in READ_IN_PLACE
-        and not recipe.is_spherical
-        and recipe.half_scale is None
+        and _is_unchanged(X, site, recipe)
     )
+
+
+def _is_unchanged(X: Source, site: Site, recipe: Recipe) -> bool:
+    return location(X.model) == site.name and not recipe.is_spherical and recipe.half_scale is None
 
 
 def _row_costs(X: Source, site: Site, recipe: Recipe) -> _RowCosts:
@@ -128,11 +136,13 @@ def _row_costs(X: Source, site: Site, recipe: Recipe) -> _RowCosts:
     if _is_in_place(X, site, recipe):
         stored = held = 0
     elif X.is_sparse:
-        stored *= 4 if recipe.is_spherical else 1
+        held *= 1 if recipe.half_scale is None else 2
     elif recipe.half_scale is not None or name not in READ_IN_PLACE or recipe.is_spherical:
         held = d * (4 if recipe.is_single and recipe.half_scale is None else 8)
     # A GPU's engine has a float16 copy, and at most as much in marks.
-    engine = _CPU_ROW_BYTES if site.name == "cpu" else _GPU_ROW_BYTES + 4 * max(d, 16)
+    engine = (
+        _CPU_ROW_BYTES if site.name == "cpu" or X.is_sparse else _GPU_ROW_BYTES + 4 * max(d, 16)
+    )
     # One block is being read while another is worked on.
     return _RowCosts(held + engine, held + engine + 2 * stored + _WORKING_ROW_BYTES)
 

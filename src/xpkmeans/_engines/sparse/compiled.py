@@ -113,8 +113,8 @@ class CompiledSparseEngine(SparseEngine):
             squares, (labels, counts) = np.empty(count), np.zeros((2, count), np.int32)
             n_tasks = -(-count // size)
             inputs = self._values, self._columns, starts, panels, size, products, squares
-            values = count * self._row_values * len(panels)
-            _run(partial(multiplier(lanes), *inputs), n_tasks * len(panels), values)
+            for panel in range(len(panels)):
+                _run(partial(multiplier(lanes), *inputs, panel), n_tasks, count * self._row_values)
             job = partial(write_shortlists, starts, products, squares, rounding, size)
             _run(partial(job, labels, counts, candidates), n_tasks, count * (k // 2 + _ROW_VALUES))
             (close,) = np.nonzero(counts)
@@ -140,7 +140,7 @@ class CompiledSparseEngine(SparseEngine):
         k, d = anchors.shape
         members = np.argsort(labels.astype(np.min_scalar_type(k)), kind="stable")
         sizes = np.bincount(labels, minlength=k)
-        clusters = np.argsort(-sizes)  # the threads end together if the largest go first
+        clusters = np.argsort(-sizes)  # a large cluster must not be the last to start
         clusters = clusters[is_stale[clusters]]
         rows = self._values, self._columns, self._starts, self._weights
         groups = members, np.cumulative_sum(sizes, include_initial=True), clusters

@@ -33,13 +33,19 @@ Overlaps: TypeAlias = Callable[[Array, Array, Array], Overlap]
 
 
 def pair_costs(
-    overlaps: Overlaps, rows: Array, labels: Array, centers: Array, norms: Array
+    overlaps: Overlaps, rows: Array, labels: Array, centers: Array, norms: Array | None
 ) -> Array:
-    """From each of `rows` to its centre. `norms` are the centres' squared lengths."""
+    """From each of `rows` to its centre. `norms` are the centres' squared lengths.
+
+    Without them every subtraction is made in pieces, so that equal terms give equal costs.
+    """
     xp = namespace(centers)
     gaps, squares, _ = overlaps(rows, labels, centers)
-    costs = gaps + (norms[labels] - squares)
-    (blurred,) = xp.nonzero(norms[labels] > _CANCELLATION * costs)
+    if norms is None:
+        costs, blurred = gaps, xp.arange(rows.shape[0])
+    else:
+        costs = gaps + (norms[labels] - squares)
+        (blurred,) = xp.nonzero(norms[labels] > _CANCELLATION * costs)
     if blurred.shape[0]:
         (needed,) = xp.nonzero(xp.bincount(labels[blurred]))
         lines = xp.searchsorted(needed, xp.astype(labels[blurred], needed.dtype))
@@ -47,7 +53,7 @@ def pair_costs(
     return costs
 
 
-def _add_rest(overlaps: Overlaps, costs: Array, rows: Array, lines: Array, centers: Array) -> Array:
+def _add_rest(overlaps: Overlaps, gaps: Array, rows: Array, lines: Array, centers: Array) -> Array:
     """Add the centres' squares in the columns that the rows do not store, highest bits first."""
     xp = namespace(centers)
 
@@ -59,17 +65,17 @@ def _add_rest(overlaps: Overlaps, costs: Array, rows: Array, lines: Array, cente
     n_outside, _ = outside(xp.astype(centers != 0, centers.dtype), xp.arange(rows.shape[0]))
     (pairs,) = xp.nonzero(n_outside)
     if not pairs.shape[0]:
-        return costs
-    squares = xp.astype(centers, xp.float64) ** 2
+        return gaps
+    squares, sums = xp.astype(centers, xp.float64) ** 2, xp.zeros_like(gaps)
     while pairs.shape[0]:
         piece = _highest_bits(squares)
         squares -= piece
-        costs[pairs] += outside(piece, pairs)[0]
+        sums[pairs] += outside(piece, pairs)[0]
         rest, totals = outside(squares, pairs)
-        is_blurred = totals > _CANCELLATION * (costs[pairs] + rest)
-        costs[pairs] += xp.where(is_blurred, 0.0, rest)
+        is_blurred = totals > _CANCELLATION * (gaps[pairs] + sums[pairs] + rest)
+        sums[pairs] += xp.where(is_blurred, 0.0, rest)
         pairs = pairs[is_blurred]
-    return costs
+    return gaps + sums
 
 
 def _highest_bits(squares: Array) -> Array:

@@ -134,11 +134,22 @@ class SparseEngine(Engine):
     def _recheck(self, rows: Array, candidates: Array, centers: Array, norms: Array) -> Array:
         """The nearest of each row's candidates, by direct differences."""
         xp, winners = self.data.xp, []
-        sizes = self._pair_sizes(rows) * xp.count_nonzero(candidates, axis=1)
+        # A row also takes a line of the table, whose entries are far smaller than a pair's.
+        sizes = self._pair_sizes(rows) * xp.count_nonzero(candidates, axis=1) + len(norms) // 8
         for part in csr.runs(sizes, self._chunk_for(centers)):
-            places, labels = xp.nonzero(candidates[part])
-            table = xp.full(candidates[part].shape, xp.inf)
-            costs = pair_costs(self._overlaps, rows[part][places], labels, centers, norms)
-            table[places, labels] = costs
+            table = self._table(rows[part], candidates[part], centers, norms)
             winners.append(xp.argmin(table, axis=1))
+            # The plain subtraction's rounding must not break a tie.
+            are_level = table <= xp.min(table, axis=1, keepdims=True) * (1 + 4 * self._error)
+            (tied,) = xp.nonzero(xp.count_nonzero(are_level, axis=1) > 1)
+            if tied.shape[0]:
+                table = self._table(rows[part][tied], are_level[tied], centers, None)
+                winners[-1][tied] = xp.argmin(table, axis=1)
         return xp.concat(winners)
+
+    def _table(self, rows: Array, is_asked: Array, centers: Array, norms: Array | None) -> Array:
+        """(rows, k): the costs that are asked for, and infinity elsewhere."""
+        xp = self.data.xp
+        table, (places, labels) = xp.full(is_asked.shape, xp.inf), xp.nonzero(is_asked)
+        table[places, labels] = pair_costs(self._overlaps, rows[places], labels, centers, norms)
+        return table

@@ -41,21 +41,19 @@ def multiplier(lanes: int) -> Callable[..., None]:
         task_rows: int,
         products: Array,
         squares: Array,
+        panel: int,
         tasks: Tasks,
     ) -> None:
-        """Also the rows' squared lengths. Panel by panel, so that threads share one in cache."""
-        n_blocks = tasks.length // len(panels)
+        """With one panel, which the threads so share in cache. Also the rows' squared lengths."""
         for task in claim(tasks):
-            panel, first = task // n_blocks, task % n_blocks * task_rows
-            for row in range(first, min(first + task_rows, len(squares))):
+            for row in range(task * task_rows, min((task + 1) * task_rows, len(squares))):
                 sums, square = fill(lanes, panels.dtype.type(0)), 0.0
                 for entry in range(starts[row], starts[row + 1]):
                     value = values[entry]
                     sums = multiply_add(load(lanes, panels, panel, columns[entry], 0), value, sums)
                     square += np.float64(value) ** 2
                 store(sums, products, row, panel * lanes)
-                if not panel:
-                    squares[row] = square
+                squares[row] = square
 
     multiply.__qualname__ += f"_{lanes}"
     return kernel(multiply)
