@@ -69,10 +69,13 @@ def test_it_agrees_with_scikit_learn_from_the_same_start(rng):
         assert ours.score(others, None, given) == pytest.approx(theirs.score(others, None, given))
 
 
-def test_the_default_fit_is_that_of_kmeans():
-    assert_array_equal(
-        KMeans(5, random_state=1).fit_predict(X), kmeans(X, 5, random_state=1).labels
-    )
+@pytest.mark.parametrize("dtype", ["float64", "bfloat16", "uint8", "int64", ">f4", "object"])
+def test_the_default_fit_is_that_of_kmeans(dtype):
+    rows = (50 * np.abs(X)).astype(dtype)
+    model, result = KMeans(5, random_state=1).fit(rows), kmeans(rows, 5, random_state=1)
+    assert_array_equal(model.cluster_centers_, result.centers, strict=True)
+    assert_array_equal(model.predict(rows), result.labels)
+    assert_array_equal(model.predict(rows[:3]), result.labels[:3])
 
 
 @pytest.mark.parametrize("seed", [0, np.random.RandomState(0), np.random.default_rng(0), None])

@@ -132,6 +132,13 @@ def test_without_labels_the_inertia_is_an_estimate():
     assert_array_equal(unlabelled.cluster_centers_, centers)
     assert unlabelled.inertia_ == pytest.approx(inertia, rel=0.05)
     assert not hasattr(unlabelled, "labels_")
+    assert_array_equal(unlabelled.fit_predict(rows, None, 1000), oracle.nearest(rows, centers))
+
+
+def test_parameters_may_be_narrow_numpy_integers():
+    sizes = {"n_clusters": 4, "batch_size": 100, "max_iter": 100, "init_size": 120}
+    narrow = {name: np.int8(value) for name, value in sizes.items()}
+    assert_same_bits(*(model().set_params(**given).fit(X) for given in (narrow, sizes)))
 
 
 def test_verbose_prints_each_step(capsys):
@@ -204,6 +211,20 @@ def test_a_file_gives_the_in_memory_fit(tmp_path, store, metric):
     expected = fitted.fit(rows).cluster_centers_
     limit = least_limit(lambda **limit: fitted.set_params(**limit).fit(stored))
     assert_array_equal(fitted.set_params(memory_limit=limit).fit(stored).cluster_centers_, expected)
+
+
+@pytest.mark.parametrize(
+    ("store", "device"), [(np.asarray, "cuda"), (Reader, "cuda"), (scipy.sparse.csr_array, "cpu")]
+)
+def test_rows_beyond_the_limit_go_to_the_device_in_batches(machine, store, device, rng):
+    rows, weights = blobs(20_000, 5), rng.random(20_000)
+    fitted = model(batch_size=2000, max_iter=1)
+    expected = fitted.fit(rows, None, weights).cluster_centers_
+    fitted.set_params(device=device)
+    limit = least_limit(lambda **limit: fitted.set_params(**limit).fit(store(rows), None, weights))
+    fitted.set_params(memory_limit=limit).fit(store(rows), None, weights)
+    assert_allclose(fitted.cluster_centers_, expected, atol=1e-12, strict=True)
+    assert_sound(rows, fitted, weights)
 
 
 def test_many_batches_share_a_pass_over_a_file():

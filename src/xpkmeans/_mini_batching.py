@@ -17,7 +17,7 @@ from ._algorithm.monitor import Monitor
 from ._algorithm.per_row import total, totals_by_label
 from ._algorithm.seeding import RANDOM_SEEDINGS, SEEDINGS
 from ._boundary import scaling
-from ._boundary.batches import Batches
+from ._boundary.batches import Batches, row_bytes
 from ._boundary.budget import Demand
 from ._boundary.placement import Site
 from ._boundary.prepare import Prepared, prepare
@@ -149,7 +149,7 @@ def next_step_on(
     before = centers
     if memory.remainders is not None:
         before = np.add(centers, memory.remainders, dtype=np.float64)
-    own_bytes = fit_bytes(*X.shape, settings.repair, None, weights is not None)
+    own_bytes = _work_bytes(X, X.shape[0], None, weights, settings)
     demand = Demand(settings.k, own_bytes, settings.memory_limit)
     ready = prepare(
         X, site, demand, is_spherical=settings.is_spherical, weights=weights, centers=before
@@ -167,12 +167,12 @@ def next_step_on(
 def _prepare_start(
     site: Site, X: Source, weights: Array | None, init: str | Array, settings: Settings
 ) -> Batches:
-    (n, d), name, limit = X.shape, init if isinstance(init, str) else None, settings.memory_limit
-    row_bytes = 2 * _AHEAD_COPIES * X.nbytes // n + _SAMPLED_ROW_BYTES
+    name, limit = init if isinstance(init, str) else None, settings.memory_limit
+    sampled_bytes = _AHEAD_COPIES * row_bytes(X) + _SAMPLED_ROW_BYTES
     own_bytes = (
-        fit_bytes(n, d, settings.repair, None, weights is not None)
-        + fit_bytes(settings.init_size, d, settings.repair, name, weights is not None)
-        + (2 * settings.init_size + settings.batch_size) * row_bytes
+        _work_bytes(X, X.shape[0], None, weights, settings)
+        + _work_bytes(X, settings.init_size, name, weights, settings)
+        + (2 * settings.init_size + settings.batch_size) * sampled_bytes
     )
     ahead = _AHEAD_BYTES
     if limit is not None:  # half of what is left, and none where that could raise the minimum
@@ -187,6 +187,15 @@ def _prepare_start(
         centers_name="init",
     )
     return Batches(ready, site, ahead)
+
+
+def _work_bytes(
+    X: Source, n_rows: int, init: str | None, weights: Array | None, settings: Settings
+) -> int:
+    """What the algorithm holds for so many of the rows."""
+    n, d = X.shape
+    n_stored = X.rows.nnz * n_rows // n if X.is_sparse else None
+    return fit_bytes(n_rows, d, settings.repair, init, weights is not None, n_stored)
 
 
 def _start(batches: Batches, init: str | Array, settings: Settings) -> tuple[Array, Engine]:

@@ -16,6 +16,7 @@ from .picking import has_cheap_rows, pick, pick_rows
 from .placement import Site
 from .prepare import Prepared
 from .recipe import Recipe
+from .source import Source
 
 # A draw by weight passes over all the weights, so it is made for this share of the rows at once.
 _DRAWN_SHARE = 1 / 16
@@ -32,23 +33,20 @@ class Batches:
 
     def draw(self, size: int, count: int, rng: np.random.Generator) -> Iterator[Engine]:
         """Rows are drawn by weight, and then weigh the same."""
-        X, indexes = self.ready.X, _draw_indexes(self.ready.engine.data, size, count, rng)
-        n, is_whole = X.shape[0], not isinstance(self.ready.engine.data, ShardedData)
-        ahead = 1 if is_whole or has_cheap_rows(X) else self.ahead_bytes * n // (X.nbytes * size)
+        X, data = self.ready.X, self.ready.engine.data
+        n, is_whole = X.shape[0], not isinstance(data, ShardedData)
+        indexes = _draw_indexes(data, size, count, rng)
+        ahead = 1 if is_whole or has_cheap_rows(X) else self.ahead_bytes // (row_bytes(X) * size)
         while group := list(itertools.islice(indexes, max(min(ahead, n // size), 1))):
-            held = (self._pick if is_whole else self._read)(np.concatenate(group))
+            rows = np.concatenate(group)
+            held = _some_of(data, rows) if is_whole else self._read(rows)
             if len(group) == 1:
                 yield self.site.make_engine(held)
                 continue
-            for rows in chunks(size * len(group), size):
+            for batch in np.arange(len(rows)).reshape(-1, size):
                 # A copy, or the last batch would hold all its group while the next is read.
-                batch = held.xp.asarray(held.X[rows, :], copy=True)
-                yield self.site.make_engine(replace(held, X=batch))
+                yield self.site.make_engine(_some_of(held, batch))
             del held
-
-    def _pick(self, indexes: NDArray[np.intp]) -> Data:
-        data = self.ready.engine.data
-        return replace(data, X=pick(data.X, indexes), weights=None)
 
     def _read(self, indexes: NDArray[np.intp]) -> Data:
         X, data, scale = self.ready.X, self.ready.engine.data, self.ready.half_scale
@@ -56,6 +54,17 @@ class Batches:
             self.site.fetch, X.is_single, data.is_spherical, False, scale, data.spare_bytes
         )
         return recipe.open(pick_rows(X, indexes))
+
+
+def row_bytes(X: Source) -> int:
+    """What a picked row takes, once it is in the dtype of centres."""
+    n, d = X.shape
+    return X.nbytes // n + 1 if X.is_sparse else d * (4 if X.is_single else 8)
+
+
+def _some_of(data: Data, indexes: NDArray[np.intp]) -> Data:
+    rows = pick(data.X, indexes)
+    return replace(data, X=rows, weights=None, n_stored=None if data.is_plain else rows.nnz)
 
 
 def _draw_indexes(

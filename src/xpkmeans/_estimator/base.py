@@ -88,9 +88,7 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
             if self._is_plainly_right(X):
                 return as_source(X)
             check_is_fitted(self)
-        is_array = hasattr(X, "dtype") and not hasattr(X, "columns")
-        if type(X) is not np.ndarray and (is_array or hasattr(type(X), "to_dask_array")):
-            # scikit-learn would load it, move it to the host, or drop its mask.
+        if _is_beyond_scikit_learn(X):
             source = as_source(X)
             validate_data(self, source.rows, reset=reset, skip_check_array=True)
             return source
@@ -146,6 +144,14 @@ def weights_for(X: Source, weights: Any) -> Array | None:
     if weights is None:
         return None
     return as_weights(np.full(X.shape[0], weights) if np.isscalar(weights) else weights, X)
+
+
+def _is_beyond_scikit_learn(X: Any) -> bool:
+    """Whether its checks would load X, move it to the host, drop its mask or refuse its dtype."""
+    if type(X) is np.ndarray:
+        return X.dtype.name == "bfloat16"
+    is_array = hasattr(X, "dtype") and not hasattr(X, "columns")
+    return is_array or hasattr(type(X), "to_dask_array")
 
 
 def _is_foreign(value: Any) -> bool:

@@ -105,8 +105,13 @@ class MiniBatchKMeans(CenterModel):
             X = self._source(X, reset=True)
             n = X.shape[0]
             self._begin(fit_batches_on, X, sample_weight, _TYPICAL_PASSES)
-            self.n_iter_ = -(-self.n_steps_ * min(self.batch_size, n) // n)
+            self.n_iter_ = -(-self.n_steps_ * min(int(self.batch_size), n) // n)
         return self
+
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
+        """`fit`, then each row's nearest centre, whatever `compute_labels` says."""
+        self.fit(X, sample_weight=sample_weight)
+        return self.labels_ if self.compute_labels else self.predict(X)
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Take one step, with all of X as the batch. `y` is ignored."""
@@ -120,9 +125,9 @@ class MiniBatchKMeans(CenterModel):
     def _begin(self, job_on: Any, X: Source, sample_weight: Any, passes: int) -> None:
         n = X.shape[0]
         k = options.integer("n_clusters", self.n_clusters, n, "the number of rows in X")
-        if self.init_size is not None and options.integer("init_size", self.init_size) < k:
-            warn(f"init_size={self.init_size} is below n_clusters={k}; using {_INIT_BATCHES * k}")
         settings = self._settings(n, k, options.seed(self.random_state))
+        if self.init_size is not None and self.init_size < k:
+            warn(f"init_size={self.init_size} is below n_clusters={k}; using {settings.init_size}")
         weights, init = weights_for(X, sample_weight), self._starts(X, settings)
         job = partial(job_on, X=X, weights=weights, init=init, settings=settings)
         self._keep(run_placed(job, X, k, passes, self.device, self.engine))
@@ -156,7 +161,9 @@ class MiniBatchKMeans(CenterModel):
 
     def _settings(self, n: int, k: int, seed: int) -> Settings:
         batch_size = min(options.integer("batch_size", self.batch_size), n)
-        init_size = _INIT_BATCHES * batch_size if self.init_size is None else self.init_size
+        init_size = _INIT_BATCHES * batch_size
+        if self.init_size is not None:
+            init_size = options.integer("init_size", self.init_size)
         patience, ratio = self.max_no_improvement, self.reassignment_ratio
         if patience is not None and patience != 0:
             patience = options.integer("max_no_improvement", patience)
