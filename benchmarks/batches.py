@@ -13,6 +13,7 @@ from workloads import Rows, Workload, starting_centers
 import xpkmeans
 
 ITERATIONS = 25
+RUNS = 4
 TARGET = 3.0
 AGREEMENT = 2e-3
 
@@ -62,9 +63,9 @@ def measure(name: str, X: Rows, k: int) -> tuple[list[str], float]:
     starts = np.stack([starting_centers(rows, k) for rows in X])
     seconds, inertias = [], []
     for fit in (batched, kmeans_loop, faiss_loop):
-        fit(X[:2], starts[:2])  # warm up
-        time, centers = best_time(partial(fit, X, starts), budget=1.5)
-        seconds.append(time)
+        runs = [best_time(partial(fit, X, starts), budget=0) for _ in range(RUNS)]
+        seconds.append(min(time for time, _ in runs))
+        centers = runs[0][1]
         inertias.append(xpkmeans.assign(X, centers)[1].sum(dtype=np.float64))
     if max(inertias) / min(inertias) - 1 > AGREEMENT:
         raise SystemExit(f"the inertias of {name} disagree: {inertias}")

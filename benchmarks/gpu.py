@@ -1,6 +1,6 @@
 """xpkmeans beside flashlib and a plain CuPy loop: whole calls, 25 iterations from the same centres.
 
-Needs a GPU, CuPy, Triton, PyTorch, flashlib and scikit-image. Prints a Markdown table.
+Needs a GPU, CuPy, Triton, PyTorch, flashlib and scikit-image. Prints Markdown tables.
 """
 
 import argparse
@@ -12,12 +12,12 @@ import time
 import cupy
 import flashlib
 import torch
-from gpu_data import KINDS, SHAPES, problem
+from gpu_data import BATCH, KINDS, SHAPES, batch, problem
 
-from xpkmeans import assign, kmeans
+from xpkmeans import assign, kmeans, kmeans_batched
 
 ITERATIONS = 25
-TARGET_MEAN, TARGET_WORST = 2.0, 1.0
+TARGET_MEAN, TARGET_WORST, TARGET_BATCH = 2.0, 1.0, 2.0
 
 
 def seconds(call, repeats):
@@ -36,7 +36,7 @@ def flash(X, centers, iterations=ITERATIONS):
     start = torch.from_dlpack(centers.astype(X.dtype))  # a copy, since it is overwritten
     return flashlib.flash_kmeans(
         torch.from_dlpack(X),
-        len(centers),
+        centers.shape[-2],
         max_iters=iterations,
         tol=0.0,
         init_centroids=start,
@@ -120,6 +120,24 @@ def measure(kind, shape, dtype, limits, slow_peers):
     return their_time / our_time
 
 
+def measure_batch(kind, dtype):
+    X, starts = batch(kind, dtype)
+
+    def ours():
+        return kmeans_batched(X, starts.shape[1], init=starts, max_iter=ITERATIONS, tol=0)
+
+    result = ours()
+    assert result.engine == "cuda"
+    assert not any(map(count_wrong, X, result.centers, result.labels))
+    our_time, their_time = seconds(ours, 5), seconds(lambda: flash(X, starts), 3)
+    cells = [
+        "{} problems of {:,} x {}, k={}".format(*BATCH), kind, dtype, f"{our_time * 1e3:.1f}",
+        f"{their_time * 1e3:.1f}", f"{their_time / our_time:.2f}", (result.n_relocated > 0).sum(),
+    ]  # fmt: skip
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+    return their_time / our_time
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="leave out the two slow contestants")
@@ -139,7 +157,16 @@ def main():
     ]
     mean, worst = statistics.geometric_mean(ratios), min(ratios)
     print(f"\nGeometric mean {mean:.2f} (target {TARGET_MEAN}), worst {worst:.2f} ({TARGET_WORST})")
-    return mean >= TARGET_MEAN and worst >= TARGET_WORST
+    print(
+        "\n| batch | data | dtype | xpkmeans, ms | flashlib, ms | ratio | problems repaired |\n"
+        + "|---" * 7
+        + "|"
+    )
+    batched = statistics.geometric_mean(
+        itertools.starmap(measure_batch, itertools.product(KINDS, ("float32", "float16")))
+    )
+    print(f"\nGeometric mean {batched:.2f} (target {TARGET_BATCH})")
+    return mean >= TARGET_MEAN and worst >= TARGET_WORST and batched >= TARGET_BATCH
 
 
 if __name__ == "__main__":

@@ -15,9 +15,11 @@ SHAPES = [
     (524_288, 256, 4096),
     (1_000_000, 768, 1024),
 ]
+BATCH = (96, 20_000, 8, 256)
 # d: (height, width, channels) of a patch
 _PATCHES = {
     3: (1, 1, 3),
+    8: (2, 4, 1),
     16: (4, 4, 1),
     64: (8, 8, 1),
     128: (8, 16, 1),
@@ -62,6 +64,13 @@ def problem(kind, shape, dtype):
     n, d, k = shape
     X = KINDS[kind](n, d, k, cupy.random.default_rng(0)).astype(dtype)
     return X, X[:: n // k][:k].copy()
+
+
+def batch(kind, dtype):
+    """The same for each problem of a batch."""
+    b, n, d, k = BATCH
+    X = KINDS[kind](b * n, d, k, cupy.random.default_rng(0)).astype(dtype).reshape(b, n, d)
+    return X, X[:, :: n // k][:, :k].copy()
 
 
 @functools.cache

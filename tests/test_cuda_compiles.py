@@ -33,8 +33,7 @@ def launches(dtype, d, capability, n_problems=1, n=2):
     seen = set()
 
     def note(kernel, grid, tile, *arguments):
-        groups = compiler.with_strides(arguments, grid[2])
-        seen.add((kernel, compiler.describe(kernel, groups), tuple(tile.items())))
+        seen.add((kernel, compiler.describe(kernel, arguments, grid[2]), tuple(tile.items())))
 
     hardware = driver.Hardware(capability, multiprocessors=1)
     with (
@@ -86,7 +85,10 @@ def assert_they_compile(variants, capability):
         uses_tensor_cores = TENSOR_CORE_INSTRUCTION[capability] in binary.ptx
         assert uses_tensor_cores == (kernel.__name__ in ("filter_rows", "mark_candidates"))
         declared = re.findall(rf"\.param [^\n]* {binary.name}_param_\d+", binary.ptx)
-        assert len(declared) == sum(map(len, parameters)) + binary.n_scratch
+        n_strides = sum(stride is not None for *_, stride in parameters)
+        assert len(declared) == len(parameters) + n_strides + binary.n_scratch
+        if kernel.__name__ == "filter_rows":  # no stride may hide the alignment of packed rows
+            assert re.search(r"cp\.async\.cg|ld\.global\.v[24]", binary.ptx)
         assert f".reqntid {binary.threads}" in binary.ptx
         assert "fma.rn.f64" not in binary.ptx  # it would break exact ties
 

@@ -60,12 +60,12 @@ class _Graph:
 
 
 def _launch(kernel, grid, tile, *arguments):
-    from xpkmeans._engines.cuda.compiler import constants_of, for_each_problem, with_strides
+    from xpkmeans._engines.cuda.compiler import constants_of, entry_values, for_each_problem
 
     constants = tuple(map(tl.constexpr, constants_of(kernel, tile)))
     builder = interpreter.interpreter_builder
     with _one_at_a_time, _interpreted_language(), np.errstate(all="ignore"):
-        groups = [tuple(map(_as_tensor, group)) for group in with_strides(arguments, grid[2])]
+        groups = [tuple(map(_as_tensor, entry_values([one], grid[2]))) for one in arguments]
         builder.options = dataclasses.replace(
             builder.options, sanitize_overflow=False
         )  # as compiled

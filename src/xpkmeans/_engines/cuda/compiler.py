@@ -7,7 +7,6 @@ import numpy as np
 import triton
 from triton.backends.compiler import GPUTarget
 
-from ..._namespace import dtype_name
 from .kernels.stack import for_each_problem
 from .tiles import Tile
 
@@ -30,11 +29,9 @@ _STRIDES = ("d", "width")
 _MULTIPLE_OF_16 = [["tt.divisibility", 16]]
 
 
-Group: TypeAlias = tuple[Any, ...]
-"""An argument, and if it is an array of stacked problems, the stride from one to the next."""
-Parameters: TypeAlias = tuple[tuple[tuple[str, bool], ...], ...]
-"""What a binary assumes of each value of each group: its type, and whether the address or the
-integer is a multiple of 16."""
+Parameter: TypeAlias = tuple[Any, bool, bool | None]
+"""What a binary assumes of an argument: an array's dtype, or None for an int32; whether the address
+or the integer is a multiple of 16; and for an array of stacked problems, whether its stride is."""
 
 
 class Binary(NamedTuple):
@@ -48,29 +45,33 @@ class Binary(NamedTuple):
     """Pointers to scratch memory that Triton appends to the parameters. No kernel here uses any."""
 
 
-def with_strides(arguments: tuple[Any, ...], n_problems: int) -> list[Group]:
-    def group(argument: Any) -> Group:
-        if isinstance(argument, int):
-            return (np.int32(argument),)
-        if n_problems == 1:
-            return (argument,)
-        stride = len(argument) // n_problems * argument.strides[0] // argument.itemsize
-        return argument, np.int64(stride)
-
-    return [group(argument) for argument in arguments]
+def stride(array: Any, n_problems: int) -> int:
+    """The elements from one stacked problem's part of an array to the next."""
+    return int(len(array) // n_problems * array.strides[0] // array.itemsize)
 
 
-def describe(kernel: Any, groups: list[Group]) -> Parameters:
-    def parameter(name: str, value: Any) -> tuple[str, bool]:
-        kind = ELEMENT_TYPES[dtype_name(value.dtype)]
-        if isinstance(value, np.integer):
-            return kind, (name in _STRIDES or kind == "i64") and int(value) % 16 == 0
-        return f"*{kind}", value.data.ptr % 16 == 0
-
+def describe(kernel: Any, arguments: tuple[Any, ...], n_problems: int) -> tuple[Parameter, ...]:
     return tuple(
-        tuple(parameter(name, value) for value in group)
-        for name, group in zip(kernel.arg_names, groups, strict=False)
+        (None, name in _STRIDES and argument % 16 == 0, None)
+        if isinstance(argument, int)
+        else (
+            argument.dtype,
+            argument.data.ptr % 16 == 0,
+            stride(argument, n_problems) % 16 == 0 if n_problems > 1 else None,
+        )
+        for name, argument in zip(kernel.arg_names, arguments, strict=False)
     )
+
+
+def entry_values(arguments: tuple[Any, ...], n_problems: int) -> list[Any]:
+    """What the compiled entry takes. Each array of stacked problems is followed by its stride."""
+    values = []
+    for argument in arguments:
+        is_integer = isinstance(argument, int)
+        values.append(np.int32(argument) if is_integer else argument)
+        if n_problems > 1 and not is_integer:
+            values.append(np.int64(stride(argument, n_problems)))
+    return values
 
 
 def constants_of(kernel: Any, tile: Tile) -> tuple[int, ...]:
@@ -78,17 +79,20 @@ def constants_of(kernel: Any, tile: Tile) -> tuple[int, ...]:
     return tuple(tile[name] for name in kernel.arg_names if name in tile)
 
 
-def compile_kernel(kernel: Any, parameters: Parameters, tile: Tile, capability: int) -> Binary:
+def compile_kernel(
+    kernel: Any, parameters: tuple[Parameter, ...], tile: Tile, capability: int
+) -> Binary:
+    groups = [_group(*parameter) for parameter in parameters]
     options = {name: tile[name] for name in OPTIONS if name in tile}
     compiled = triton.compile(
-        _source(kernel, parameters, tile),
+        _source(kernel, groups, tile),
         target=GPUTarget("cuda", capability, 32),
         # A fused multiply-add would round a*a + b*b and b*b + a*a differently, and break ties.
         options=options | {"enable_fp_fusion": False},
     )
     ptx, metadata = compiled.asm["ptx"], compiled.metadata
     entry = _entry_types(ptx)
-    expected = ["u32" if kind == "i32" else "u64" for group in parameters for kind, _ in group]
+    expected = ["u32" if kind == "i32" else "u64" for group in groups for kind, _ in group]
     n_scratch = len(entry) - len(expected)
     if entry != expected + ["u64"] * n_scratch or metadata.global_scratch_size:
         raise RuntimeError(f"{metadata.name} was compiled with unexpected parameters {entry}")
@@ -96,20 +100,28 @@ def compile_kernel(kernel: Any, parameters: Parameters, tile: Tile, capability: 
     return Binary(metadata.name, path, ptx, 32 * metadata.num_warps, metadata.shared, n_scratch)
 
 
-def _source(kernel: Any, parameters: Parameters, tile: Tile) -> Any:
+def _group(
+    dtype: Any, is_multiple: bool, is_stride_multiple: bool | None
+) -> list[tuple[str, bool]]:
+    """The Triton type of each of an argument's entry values, and whether it is a multiple of 16."""
+    group = [("i32" if dtype is None else "*" + ELEMENT_TYPES[dtype.name], is_multiple)]
+    return group if is_stride_multiple is None else [*group, ("i64", is_stride_multiple)]
+
+
+def _source(kernel: Any, groups: list[list[tuple[str, bool]]], tile: Tile) -> Any:
     """Triton names an argument by its path: its index, then those within any tuples."""
-    kinds = tuple(tuple(kind for kind, _ in group) for group in parameters)
+    kinds = tuple(tuple(kind for kind, _ in group) for group in groups)
     values = constants_of(kernel, tile)
     multiples = [
         (index, place)
-        for index, group in enumerate(parameters)
+        for index, group in enumerate(groups)
         for place, (_, is_multiple) in enumerate(group)
         if is_multiple
     ]
     signature: list[Any]
     constants: dict[tuple[int, ...], Any]
     hints: dict[tuple[int, ...], Any]
-    if all(len(group) == 1 for group in parameters):
+    if all(len(group) == 1 for group in groups):
         signature = [kind for (kind,) in kinds] + ["constexpr"] * len(values)
         constants = {(index,): value for index, value in enumerate(values, len(kinds))}
         hints = {path[:1]: _MULTIPLE_OF_16 for path in multiples}

@@ -11,7 +11,7 @@ import cupy
 import numpy as np
 
 from ..._namespace import Array
-from .compiler import Binary, Parameters, compile_kernel, describe, with_strides
+from .compiler import Binary, Parameter, compile_kernel, describe, entry_values
 from .tiles import Tile
 
 Stream: TypeAlias = Any
@@ -30,11 +30,9 @@ def hardware() -> Hardware:
 
 
 def launch(kernel: Any, grid: Grid, tile: Tile, *arguments: Array | int) -> None:
-    groups = with_strides(arguments, grid[2])
-    parameters, device = describe(kernel, groups), cupy.cuda.runtime.getDevice()
+    parameters, device = describe(kernel, arguments, grid[2]), cupy.cuda.runtime.getDevice()
     function, binary = _load(kernel, parameters, tuple(tile.items()), device)
-    values = [value for group in groups for value in group]
-    values += [np.uint64(0)] * binary.n_scratch
+    values = entry_values(arguments, grid[2]) + [np.uint64(0)] * binary.n_scratch
     function(grid, (binary.threads,), tuple(values), shared_mem=binary.shared_bytes)
 
 
@@ -90,7 +88,7 @@ def _hardware(index: int) -> Hardware:
 @functools.cache
 def _load(
     kernel: Any,
-    parameters: Parameters,
+    parameters: tuple[Parameter, ...],
     tile: tuple[tuple[str, int], ...],
     device: int,
 ) -> tuple[Any, Binary]:

@@ -1,4 +1,4 @@
-"""What the filter's scores prove. docs/how-it-works.md derives these bounds."""
+"""What the filter's scores prove. docs/cuda-engine.md derives these bounds."""
 
 import triton
 import triton.language as tl

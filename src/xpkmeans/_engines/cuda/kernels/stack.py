@@ -7,9 +7,10 @@ import triton.language as tl
 @triton.jit
 def _share(argument: tl.tuple) -> tl.tensor:
     """An integer as it is; of an array with its stride, the part of this program's problem."""
-    if len(argument) == 1:
-        return argument[0]
-    return argument[0] + tl.program_id(2).to(tl.int64) * argument[1]
+    value = argument[0]
+    if len(argument) == 2:
+        value += tl.program_id(2).to(tl.int64) * argument[1]
+    return value
 
 
 @triton.jit
