@@ -76,7 +76,7 @@ class Case(NamedTuple):
 TARGETED = [Case(uniform, 100_000, 50_000, 100, 50), Case(topics, 100_000, 50_000, 130, 50)]
 OTHERS = [
     Case(topics, 50_000, 50_000, 130, 50, "float64"),
-    Case(topics, 20_000, 10_000, 60, 1000),
+    Case(topics, 10_000, 5000, 40, 1000),
     Case(topics, 100_000, 20_000, 60, 5),
     Case(topics, 20_000, 500_000, 30, 20),
     Case(uniform, 300_000, 100, 5, 30),

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from ..._data import Data, chunks
+from ..._data import Data
 from ..._namespace import Array
 from ..cpu import CpuEngine
 from ..cpu.pool import share, threads_for
@@ -32,14 +32,19 @@ _ROW_VALUES = 8
 # Products are made in float32 within this range of the longest centre, and of stored values a row.
 _SINGLE_RANGE = 2.0**40
 _SINGLE_ROW_VALUES = 1 << 14
-# They change to float64 once two steps in a row take an exact cost for this share of all pairs.
+# A pass changes to float64 at a chunk that leaves this share of all pairs to the exact check.
 _CHECKED_SHARE = 1 / 32
+# So that this wastes little, the first chunk is short.
+_PROBED_ROWS = 512
+# Sums round at the size of all that has passed through them: at most this many times their own.
+_MOST_TURNOVER = 2.0**8
 
 
 class CompiledSparseEngine(SparseEngine):
     name = "cpu"
     _tally: Tally | None
-    _n_blurred_steps: int
+    _turnover: Array
+    """(2, k): of each cluster's scatter and weight."""
 
     def __init__(self, data: Data) -> None:
         super().__init__(data)
@@ -55,34 +60,34 @@ class CompiledSparseEngine(SparseEngine):
         self._row_values = X.nnz // X.shape[0] + _ROW_VALUES
 
     def step(self, centers: Array) -> Tally:
-        """A cluster that no row entered or left keeps its anchor and its moments."""
-        self._n_checks, before = 0, self.labels
-        labels = self.nearest(centers)
-        is_blurred = self._n_checks > _CHECKED_SHARE * len(labels) * len(centers)
-        self._n_blurred_steps = self._n_blurred_steps + 1 if is_blurred or self._is_double else 0
-        if self._tally is None:
+        """A cluster's moments change by the rows that moved, unless summing afresh is quicker."""
+        labels, before, (k, d) = self.nearest(centers), self.labels, centers.shape
+        tally, self._tally = self._tally, None  # an interrupted pass must leave none half done
+        if tally is None:
             return self.adopt(labels, centers)
         (moved,) = np.nonzero(labels != before)
-        is_stale = self._tally.members == 0
-        is_stale[labels[moved]] = is_stale[before[moved]] = True
-        return self._sum(labels, centers, self._tally, is_stale)
+        entered, left = labels[moved], before[moved]
+        n_moves = np.bincount(entered, minlength=k) + np.bincount(left, minlength=k)
+        is_followed = (n_moves > 0) & (n_moves + d / self._row_values < tally.members)
+        self._sum(moved, entered, is_followed, tally.anchors, tally, sign=1)
+        self._turnover += is_followed * np.stack((tally.scatter, tally.weights))
+        self._sum(moved, left, is_followed, tally.anchors, tally, sign=-1)
+        is_worn = (self._turnover / _MOST_TURNOVER > (tally.scatter, tally.weights)).any(axis=0)
+        is_stale = is_worn | (tally.members == 0) | ((n_moves > 0) & ~is_followed)
+        return self._renew(labels, is_stale, centers, tally)
 
     def adopt(self, labels: Array, anchors: Array) -> Tally:
         k, d = anchors.shape
-        blank = Tally(*(np.empty(shape) for shape in ((k, d), (k, d), k, k, k, ())))
-        self._tally = None
-        return self._sum(labels, anchors, blank, np.ones(k, bool))
+        self._tally, self._turnover = None, np.zeros((2, k))
+        blank = Tally(*(np.zeros(shape) for shape in ((k, d), (k, d), k, k, k, ())))
+        return self._renew(labels, np.ones(k, bool), anchors, blank)
 
     def forget(self) -> None:
         super().forget()
-        self._tally, self._n_checks, self._n_blurred_steps = None, 0, 0
+        self._tally = None
 
     def beside(self, rows: Array, weights: Array | None) -> Engine:
         return CpuEngine(self.data.beside(rows, weights))
-
-    @property
-    def _is_double(self) -> bool:
-        return self._n_blurred_steps >= 2 or self._longest > _SINGLE_ROW_VALUES
 
     def _pair_sizes(self, rows: Array | slice) -> Array:
         return np.ones_like(self._lengths[rows])
@@ -100,26 +105,41 @@ class CompiledSparseEngine(SparseEngine):
         return Overlap(*overlaps)
 
     def _filter(self, centers: Array, norms: Array) -> Iterator[tuple[slice, Shortlist]]:
-        (k, d), n = centers.shape, len(self._lengths)
+        (k, d), n, start = centers.shape, len(self._lengths), 0
         is_in_range = 1 / _SINGLE_RANGE < math.sqrt(norms.max()) < _SINGLE_RANGE
-        panels = _panels(centers, np.float32 if is_in_range and not self._is_double else np.float64)
-        lanes, rounding = panels.shape[2], self._rounding(norms, panels)
-        width, size = len(panels) * lanes, -(-_TASK_VALUES // (self._row_values + lanes // 4))
-        most = max(affordable(_CHUNK_PRODUCTS, 16, self.data.spare_bytes) // (width + 4), d // 2, 1)
-        products = aligned_zeros((min(most, n), width), panels.dtype)
-        candidates = np.empty((len(products), k), bool)
-        for part in chunks(n, most):
-            count, starts = part.stop - part.start, self._starts[part.start :]
-            squares, (labels, counts) = np.empty(count), np.zeros((2, count), np.int32)
-            n_tasks = -(-count // size)
-            inputs = self._values, self._columns, starts, panels, size, products, squares
-            for panel in range(len(panels)):
-                _run(partial(multiplier(lanes), *inputs, panel), n_tasks, count * self._row_values)
-            job = partial(write_shortlists, starts, products, squares, rounding, size)
-            _run(partial(job, labels, counts, candidates), n_tasks, count * (k // 2 + _ROW_VALUES))
-            (close,) = np.nonzero(counts)
-            self._n_checks += int(counts.sum())
-            yield part, Shortlist(labels, close, candidates[close])
+        is_single = is_in_range and self._longest <= _SINGLE_ROW_VALUES
+        most = max(affordable(_CHUNK_PRODUCTS, 32, self.data.spare_bytes) // (k + 8), d // 2, 1)
+        for dtype in (np.float32, np.float64) if is_single else (np.float64,):
+            panels = _panels(centers, dtype)
+            rounding = self._rounding(norms, panels)
+            products = aligned_zeros((min(most, n), len(rounding.floors)), dtype)
+            while start < n:
+                part = slice(start, min(start + (most if start else min(most, _PROBED_ROWS)), n))
+                shortlist = self._shortlist(part, k, panels, rounding, products)
+                n_checks = np.count_nonzero(shortlist.candidates)
+                if dtype is np.float32 and n_checks > _CHECKED_SHARE * k * len(shortlist.labels):
+                    break
+                yield part, shortlist
+                start = part.stop
+            else:
+                return
+            del panels, products
+
+    def _shortlist(
+        self, part: slice, k: int, panels: Array, rounding: Rounding, products: Array
+    ) -> Shortlist:
+        count, starts, lanes = part.stop - part.start, self._starts[part.start :], panels.shape[2]
+        size = -(-_TASK_VALUES // (self._row_values + lanes // 4))
+        n_tasks, squares = -(-count // size), np.empty(count)
+        inputs = self._values, self._columns, starts, panels, size, products, squares
+        for panel in range(len(panels)):
+            _run(partial(multiplier(lanes), *inputs, panel), n_tasks, count * self._row_values)
+        outputs = np.empty(count, np.int32), np.zeros(count, bool), np.empty((count, k), bool)
+        job = partial(write_shortlists, starts, products, squares, rounding, size, *outputs)
+        _run(job, n_tasks, count * (k // 2 + _ROW_VALUES))
+        labels, is_close, candidates = outputs
+        (close,) = np.nonzero(is_close)
+        return Shortlist(labels, close, candidates[close])
 
     def _rounding(self, norms: Array, panels: Array) -> Rounding:
         limits, padding = np.finfo(panels.dtype), (0, -len(norms) % panels.shape[2])
@@ -135,24 +155,36 @@ class CompiledSparseEngine(SparseEngine):
             np.pad(reaches, padding),
         )
 
-    def _sum(self, labels: Array, anchors: Array, tally: Tally, is_stale: Array) -> Tally:
-        self._tally = None  # an interrupted pass must leave none half done
-        k, d = anchors.shape
-        members = np.argsort(labels.astype(np.min_scalar_type(k)), kind="stable")
-        sizes = np.bincount(labels, minlength=k)
-        clusters = np.argsort(-sizes)  # a large cluster must not be the last to start
-        clusters = clusters[is_stale[clusters]]
-        rows = self._values, self._columns, self._starts, self._weights
-        groups = members, np.cumulative_sum(sizes, include_initial=True), clusters
-        job = partial(write_moments, *rows, *groups, _as_input(anchors), tally)
-        work = _VALUE_WORK * (int(sizes[clusters].sum()) * self._row_values + len(clusters) * d)
-        if len(clusters):
-            threads = min(threads_for(work), len(clusters))
-            jobs = [partial(job, aligned_zeros((d, CELL), np.float64)) for _ in range(threads)]
-            share(len(clusters), work, jobs)
+    def _renew(self, labels: Array, is_stale: Array, anchors: Array, tally: Tally) -> Tally:
+        """Take the labels, and sum the stale clusters afresh about their `anchors`."""
+        if is_stale.any():
+            self._sum(np.arange(len(labels)), labels, is_stale, anchors, tally, sign=0)
+            self._turnover[:, is_stale] = 0
         moved = np.array(float(np.count_nonzero(labels != self.labels)))
         self.labels, self._tally = labels, tally._replace(moved=moved)
         return self._tally
+
+    def _sum(
+        self, rows: Array, labels: Array, is_wanted: Array, anchors: Array, tally: Tally, sign: int
+    ) -> None:
+        """Add the rows to the wanted clusters, or take them away. A sign of 0 starts afresh."""
+        (k, d), is_listed = anchors.shape, is_wanted[labels]
+        keys = labels[is_listed].astype(np.min_scalar_type(k))  # short keys sort in linear time
+        members, sizes = (
+            rows[is_listed][np.argsort(keys, kind="stable")],
+            np.bincount(keys, None, k),
+        )
+        clusters = np.argsort(-sizes)  # a large cluster must not be the last to start
+        clusters = clusters[(sizes > 0 if sign else is_wanted)[clusters]]
+        if not len(clusters):
+            return
+        matrix = self._values, self._columns, self._starts, self._weights
+        groups = members, np.cumulative_sum(sizes, include_initial=True), clusters
+        job = partial(write_moments, *matrix, *groups, _as_input(anchors), float(sign), tally)
+        work = _VALUE_WORK * (len(members) * self._row_values + len(clusters) * d)
+        threads = min(threads_for(work), len(clusters))
+        jobs = [partial(job, aligned_zeros((d, CELL), np.float64)) for _ in range(threads)]
+        share(len(clusters), work, jobs)
 
 
 def _panels(centers: Array, dtype: type) -> Array:

@@ -49,11 +49,11 @@ def write_shortlists(
     rounding: Rounding,
     task_rows: int,
     labels: Array,
-    n_candidates: Array,
+    is_close: Array,
     candidates: Array,
     tasks: Tasks,
 ) -> None:
-    """A row's count and candidates are written only if it has more than one."""
+    """A row's flag and candidates are written only if it has more than one."""
     floors, reaches, k = rounding.floors, rounding.reaches, candidates.shape[1]
     for task in claim(tasks):
         for row in range(task * task_rows, min((task + 1) * task_rows, len(labels))):
@@ -78,4 +78,4 @@ def write_shortlists(
             for center in range(k):
                 low = floors[center] - reaches[center] * blur + products[row, center]
                 candidates[row, center] = not low > limit
-                n_candidates[row] += candidates[row, center]
+            is_close[row] = True

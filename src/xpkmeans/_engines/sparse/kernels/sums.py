@@ -5,7 +5,7 @@ import numpy as np
 from ...._namespace import Array
 from ...cpu.jit import inline, kernel
 from ...cpu.pool import Tasks, claim
-from ...cpu.simd.arithmetic import Vector, fill, to_float64, total, vector_of
+from ...cpu.simd.arithmetic import Vector, fill, lane, to_float64, total, vector_of
 from ...cpu.simd.memory import LANES, load, prefetch, store
 from ...protocol import Tally
 
@@ -19,6 +19,11 @@ def _add(sums: Vector, errors: Vector, terms: Vector) -> tuple[Vector, Vector]:
     new = sums + terms
     taken = new - sums
     return new, errors + ((sums - (new - taken)) + (terms - taken))
+
+
+@inline
+def _post(before: float, amount: float, sign: float) -> float:
+    return before + sign * amount if sign else amount
 
 
 @kernel
@@ -70,13 +75,15 @@ def write_moments(
     edges: Array,
     clusters: Array,
     anchors: Array,
+    sign: float,
     tally: Tally,
     cells: Array,
     tasks: Tasks,
 ) -> None:
     """A task takes one cluster's rows in order, so the number of threads cannot change a bit.
 
-    Cluster j has the rows `members[edges[j] : edges[j + 1]]`. `cells` are zero between tasks.
+    Cluster j has the rows `members[edges[j] : edges[j + 1]]`. Their moments are added to the tally
+    with the `sign`, or replace it if that is 0. `cells` are zero between tasks.
     """
     zeros = fill(2, 0.0)
     for task in claim(tasks):
@@ -101,15 +108,17 @@ def write_moments(
             totals, errors = _add(totals, errors, vector_of(weight * squares, weight))
             count += 1
 
-        pick = vector_of(0.0, 1.0)
-        weight, lost_weight = total(totals * pick), total(errors * pick)
+        weight, lost_weight = lane(totals, 1), lane(errors, 1)
         offsets, kept, scatter = tally.offsets[cluster], tally.anchors[cluster], 0.0
         for column in range(len(anchor)):
             # The weight of the rows that are 0 here. If there are none, both pairs are equal.
             absent = (weight - cells[column, 1]) + (lost_weight - cells[column, 3])
             value = kept[column] = np.float64(anchor[column])
-            offsets[column] = (cells[column, 0] - absent * value) + cells[column, 2]
+            offset = (cells[column, 0] - absent * value) + cells[column, 2]
+            offsets[column] = _post(offsets[column], offset, sign)
             scatter += absent * value * value
             store(fill(CELL, 0.0), cells, column, 0)
-        tally.scatter[cluster] = scatter + total((totals + errors) * (1 - pick))
-        tally.weights[cluster], tally.members[cluster] = weight + lost_weight, count
+        scatter += lane(totals + errors, 0)
+        tally.scatter[cluster] = _post(tally.scatter[cluster], scatter, sign)
+        tally.weights[cluster] = _post(tally.weights[cluster], weight + lost_weight, sign)
+        tally.members[cluster] = _post(tally.members[cluster], float(count), sign)
