@@ -41,6 +41,7 @@ def engine_on(X, weights=None, **options):
 @pytest.fixture(params=PLANS)
 def plan(request, monkeypatch):
     monkeypatch.setattr(labeller, "plan", lambda *shape: PLANS[request.param])
+    monkeypatch.setattr("xpkmeans._engines.cpu.engine.repays_filter", lambda *shape: True)
 
 
 @pytest.fixture(params=["as they prove fit", "integers", "products", "differences"])
@@ -97,6 +98,44 @@ def test_bounds_hold_and_labels_are_exact_however_centres_move(kind, d, rng):
         assert_bounds_hold(engine, centers)
         if turn % 5 == 4:
             engine.adopt(np.where(np.arange(N) % 7, expected, turn).astype(np.int32), centers)
+
+
+@pytest.mark.usefixtures("plan")
+def test_centres_near_the_origin_get_finer_integers_and_stay_exact(rng, monkeypatch):
+    monkeypatch.setattr(labeller, "spare_checks", lambda d, k: np.inf)
+    X, centers = rng.normal(size=(N, 90)), rng.normal(size=(K, 90)) / 50
+    X[::2] /= 2
+    engine, finenesses = engine_on(X), []
+    for given in (X[-K:], centers, centers * 1.01, centers + 1e-4, centers * 30):
+        engine.step(given)
+        assert_array_equal(engine.labels, oracle.nearest(X, given))
+        assert_array_equal(engine.nearest(given), engine.labels)
+        assert_bounds_hold(engine, given)
+        finenesses.append(engine._labeller._frame.fineness)
+    assert (finenesses[1] > 2) == frames.MULTIPLIES_PAIRS
+
+
+@pytest.mark.parametrize("d", [1, 2, 7, 8, 21])
+@pytest.mark.parametrize("kind", ["noise", "ties"])
+def test_without_a_filter_labels_and_costs_have_the_same_bits(kind, d, rng, monkeypatch):
+    X, outcomes = DATA[kind](rng.normal(size=(N, d))), []
+    for repays in (True, False):
+        monkeypatch.setattr("xpkmeans._engines.cpu.engine.repays_filter", lambda *_, r=repays: r)
+        engine = engine_on(X)
+        moved = [float(engine.step(centers).moved) for centers in (X[:K], X[:K] * 0.9)]
+        outcomes.append((moved, engine.labels, *engine.assign(X[-K:] / 3)))
+    for filtered, unfiltered in zip(*outcomes, strict=True):
+        assert_array_equal(filtered, unfiltered)
+
+
+@pytest.mark.parametrize(("offset", "factor"), [(0, 1), (1e4, -1)])
+def test_far_groups_get_a_frame_of_differences(offset, factor, rng):
+    X = rng.normal(size=(5000, 21))
+    X += offset * np.sign(X[:, :1])
+    engine = engine_on(X)
+    engine.step(X[:K])
+    assert np.sign(engine._labeller._frame.rounding.factor) == factor
+    assert_array_equal(engine.labels, oracle.nearest(X, X[:K]))
 
 
 @pytest.mark.usefixtures("plan", "coordinates")

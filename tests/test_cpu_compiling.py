@@ -43,7 +43,7 @@ ASSEMBLY = """
     from xpkmeans._data import Data
     from xpkmeans._engines.cpu import CpuEngine, frames, labeller
     labeller.share = lambda *arguments: None
-    X = np.random.default_rng(0).random((99, 64))
+    X = np.random.default_rng(0).random((9999, 64))
     for frames.MULTIPLIES_PAIRS in (True, False):
         CpuEngine(Data(X, None, np, "cpu", np.float64, np.float64)).nearest(X[:9])
     print(*labeller.label_blocks.inspect_asm().values())

@@ -6,6 +6,7 @@ labeller, labelling          a pass over blocks of rows, in these stages:
   filter, frames               cheap coordinates, and their rounding bound
   search_all, search_panels    score the rest against the `codebook`
   verdict                      settle close calls by `exact` costs
+unfiltered                   takes their place where exact costs alone are faster
 moments, sums                running sums, changed by the rows that moved
 plan, tuning                 every choice that affects only speed
 pool, jit, simd              threads, compiling and explicit vectors

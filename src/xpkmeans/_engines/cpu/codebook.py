@@ -73,16 +73,18 @@ def write_panels(
 
     `labels` and `squares` are scratch for `pack`.
     """
-    k, d = book.centers.shape
+    (k, d), gain = book.centers.shape, frame.gain * frame.fineness
     for panel in claim(tasks):
         first, farthest = panel * PANEL, ZERO
         count = min(PANEL, k - first)
         store(load(PANEL, book.label_at, first), labels, 0)
-        pack(book.centers, labels, count, frame, book.points, book.norms, squares)
+        pack(book.centers, labels, count, frame, gain, book.points, book.norms, squares)
         for place in range(count):
             label = labels[place]
             if book.norms[label] <= frame.max_norm:
-                book.half_floors[first + place] = floor(book.norms[label], frame) / 2
+                book.half_floors[first + place] = floor(book.norms[label], frame) / (
+                    2 * frame.fineness
+                )
             else:
                 fits[0] = False
             book.drift[label] = bracket(
@@ -97,7 +99,6 @@ def write_panels(
 
 
 @inline
-def doubled(halves: Vector) -> Vector:
+def doubled(halves: Vector, frame: Frame) -> Vector:
     """Scores, less the row's floor, from the words `half_floors - products`."""
-    scores = to_float32(halves)
-    return scores + scores
+    return to_float32(halves) * (np.float32(2) / frame.fineness)

@@ -11,18 +11,20 @@ from .jit import cache_folder
 from .labeller import Labeller, new_labels
 from .moments import Moments
 from .peak import write_peaks
-from .plan import reading_work, spare_bytes
+from .plan import reading_work, repays_filter, spare_bytes
 from .pool import bind, share, thread_limit, threads_for
 from .simd.rows import readable
 from .simd.target import VECTOR_BITS
 from .tuning import SCAN_VALUES
+from .unfiltered import Unfiltered
 
+_NO_LABELS, _NO_COSTS = np.empty(0, np.int32), np.empty(0)
 _NO_WEIGHTS = readable(np.empty(0))
 
 
 class CpuEngine(Engine):
     name = "cpu"
-    _labeller: Labeller | None
+    _labeller: Labeller | Unfiltered | None
     _moments: Moments | None
 
     def __init__(self, data: Data) -> None:
@@ -95,7 +97,7 @@ class CpuEngine(Engine):
         return self._moments.tally
 
     def forget(self) -> None:
-        self.labels = self._labels = self._previous = np.empty(0, np.int32)
+        self.labels = self._labels = self._previous = _NO_LABELS
         self._labeller = self._moments = None
 
     def _start_labels(self) -> bool:
@@ -111,9 +113,14 @@ class CpuEngine(Engine):
         rows = self._X, self._weights, self._labels, self._previous
         return Moments(*rows, anchors, self.data.dtype == np.float64, self._spare)
 
-    def _new_labeller(self, centers: Array, labels: Array, **outputs: Array) -> Labeller:
+    def _new_labeller(
+        self, centers: Array, labels: Array, previous: Array = _NO_LABELS, costs: Array = _NO_COSTS
+    ) -> Labeller | Unfiltered:
+        (n, d), k = self._X.shape, len(centers)
+        if not repays_filter(n, d, k, len(previous) > 0):
+            return Unfiltered(self._X, k, labels, previous, costs)
         self._frames = self._frames or Frames(self.data, centers)
-        return Labeller(self._X, self._frames, self._spare, labels, **outputs)
+        return Labeller(self._X, self._frames, self._spare, labels, previous, costs)
 
 
 def describe() -> dict[str, str]:

@@ -7,7 +7,7 @@ from .jit import Index, inline, kernel, routine
 from .pool import Tasks, claim
 from .simd.arithmetic import fill, pairwise_total, to_float64, total
 from .simd.memory import LANES, load
-from .simd.rows import read
+from .simd.rows import prefetch_row, read_inside
 
 
 @inline
@@ -18,12 +18,14 @@ def exact_cost(X: Array, row: Index, centers: Array, label: Index) -> float:
     if d >= LANES:
         squares = fill(LANES, 0.0)
         while column + LANES <= d:
-            gaps = to_float64(read(LANES, X, row, column)) - load(LANES, centers, label, column)
+            gaps = to_float64(read_inside(LANES, X, row, column)) - load(
+                LANES, centers, label, column
+            )
             squares = squares + gaps * gaps
             column += LANES
         cost = pairwise_total(squares)
     while column < d:
-        gap = to_float64(read(1, X, row, column)) - load(1, centers, label, column)
+        gap = to_float64(read_inside(1, X, row, column)) - load(1, centers, label, column)
         cost += total(gap * gap)
         column += 1
     return cost
@@ -31,7 +33,9 @@ def exact_cost(X: Array, row: Index, centers: Array, label: Index) -> float:
 
 @routine
 def fill_costs(X: Array, centers: Array, labels: Array, costs: Array) -> None:
+    """Meanwhile it fetches as many rows beyond, which a pass would otherwise wait for."""
     for row in range(len(costs)):
+        prefetch_row(X, row + len(costs))
         costs[row] = exact_cost(X, np.uint32(row), centers, np.uint32(labels[row]))
 
 

@@ -46,7 +46,7 @@ DOWN = np.float32(1 - 2.0**-22)
 EDGE = 2.0**48
 _TRUSTED_SQUARE = np.float32(EDGE**2 / 16)
 # Integer coordinates lie in a ball of this radius, so half a score fits 32 bits.
-_INTEGER_RADIUS = 32_700
+INTEGER_RADIUS = 32_700
 # Rounded coordinates change a squared distance by at most the first share of itself, plus the
 # second of |x|^2 + |c|^2. Their product is 2^-46, or twice what float32's roundoff demands.
 _SHARES = 2.0**-9, 2.0**-37
@@ -79,6 +79,8 @@ class Frame(NamedTuple):
     """If coordinates are rounded to integers, the most by which that changes a distance."""
     max_norm: np.float32 = INFINITY
     """The products of a point whose squared norm is greater mean nothing."""
+    fineness: np.float32 = ONE
+    """The gain of centres, as a multiple of that of rows."""
 
 
 def product_frame(scale: float, shift: Array, edges: Array, d: int) -> Frame:
@@ -97,11 +99,16 @@ def integer_frame(floats: Frame, d: int, radius: float) -> Frame:
     """16-bit coordinates for the points within `radius` in `floats`. Their products are exact."""
     error = _error(d / LANES)
     blur = 1.02 * math.sqrt(d)  # each coordinate of both points is off by a half and a little
-    gain = (_INTEGER_RADIUS * (1 - error) - blur) / radius
-    edges = np.minimum(floats.edges, (_INTEGER_RADIUS + 50) / gain)
+    gain = (INTEGER_RADIUS * (1 - error) - blur) / radius
+    edges = np.minimum(floats.edges, (INTEGER_RADIUS + 50) / gain)
     rounding = _rounding(d, 1, 1 - error, error, slack=2)  # half a floor is cut to an integer
-    figures = np.array((gain, blur, _INTEGER_RADIUS**2), np.float32)
+    figures = np.array((gain, blur, INTEGER_RADIUS**2), np.float32)
     return Frame(floats.scale, floats.shift, edges, rounding, *figures)
+
+
+def with_fineness(integers: Frame, fineness: float) -> Frame:
+    blur = integers.blur / (1 + 1 / integers.fineness) * (1 + 1 / fineness)
+    return integers._replace(blur=np.float32(blur), fineness=np.float32(fineness))
 
 
 def _error(additions: float) -> float:
@@ -126,7 +133,14 @@ def word_layout(frame: Frame, d: int) -> tuple[int, type]:
 
 @routine
 def pack(
-    X: Array, rows: Array, count: int, frame: Frame, points: Array, norms: Array, squares: Array
+    X: Array,
+    rows: Array,
+    count: int,
+    frame: Frame,
+    gain: np.float32,
+    points: Array,
+    norms: Array,
+    squares: Array,
 ) -> None:
     """Write the coordinates of `X[rows[:count]]`, and their squared norms, at those same rows.
 
@@ -148,7 +162,7 @@ def pack(
                 row = rows[np.uint32(first + place)]
                 values = to_float32(multiply_add(read(LANES, X, row, column), frame.scale, shift))
                 values = minimum(maximum(values, ZERO - edges), edges)
-                values = encode(values, frame.gain, points, row, column)
+                values = encode(values, gain, points, row, column)
                 store(
                     multiply_add(values, values, load(LANES, squares, place, 0)), squares, place, 0
                 )
@@ -173,6 +187,24 @@ def distance_above(score: Vector, row_norm: Vector, frame: Frame) -> Vector:
     square = (score + (row_norm * rounding.slack_share + rounding.slack)) * rounding.stretch
     is_trusted = magnitude(square) + row_norm < _TRUSTED_SQUARE
     return where(is_trusted, (sqrt(square) + frame.blur) * UP, INFINITY)
+
+
+@inline
+def cutoff_for(distance: Vector, row_norm: Vector, frame: Frame) -> Vector:
+    """A centre whose score, less the row's floor, reaches this is farther than `distance`."""
+    root = (distance + frame.blur) * UP
+    return root * root - floor(row_norm, frame)
+
+
+@inline
+def are_apart(upper: Vector, lower: Vector, frame: Frame) -> Vector:
+    """Whether the distance that `upper` bounds is the shorter, though the bounds may overlap.
+
+    Both come from scores of one row. Its rounding moves the two alike if their centres are close.
+    """
+    leeway = np.float32(4) * frame.blur / (frame.fineness + ONE)
+    squares = (lower - upper + (frame.blur + frame.blur)) * (lower + upper)
+    return (upper + (frame.blur + np.float32(INTEGER_RADIUS))) * leeway < squares
 
 
 @inline

@@ -7,11 +7,13 @@ import numpy as np
 from ..._data import Data
 from ..._namespace import Array
 from ..origin import median, sample_rows
-from .filter import EDGE, Frame, integer_frame, product_frame
+from .filter import EDGE, INTEGER_RADIUS, Frame, integer_frame, product_frame, with_fineness
 from .simd.memory import LANES, round_up
 from .simd.target import MULTIPLIES_PAIRS
 from .tuning import (
     FEWEST_SAMPLES,
+    FINE_COLUMNS,
+    FINE_HEADROOM,
     HEADROOM,
     MAX_BLUR,
     MOST_SAMPLES,
@@ -57,6 +59,16 @@ class Frames:
         integers = integer_frame(self.floats, d, radius)
         typical = math.sqrt(self._squares[len(self._squares) // 2]) * scale * float(integers.gain)
         return integers if integers.blur <= MAX_BLUR * typical else self.floats
+
+    @np.errstate(all="ignore")
+    def refined(self, frame: Frame, centers: Array) -> Frame:
+        """`frame` itself, unless its integers for these centres can be much finer."""
+        if not frame.blur or centers.shape[1] < FINE_COLUMNS:
+            return frame
+        radius = math.sqrt(self._farthest(centers)) * frame.scale * float(frame.gain)
+        fineness = INTEGER_RADIUS / FINE_HEADROOM / max(radius, 1000)
+        is_worth_it = fineness > FINE_HEADROOM * frame.fineness
+        return with_fineness(frame, fineness) if is_worth_it else frame
 
     def roughly(self, values: Array) -> Array:
         """The float coordinates of a few points, neither rounded nor clamped."""

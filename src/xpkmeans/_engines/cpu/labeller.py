@@ -19,8 +19,6 @@ from .shortlist import new_shortlist
 from .simd.memory import LANES, SWEEP, aligned_zeros
 from .tuning import CREDIT_SHARE, VOID_SHARE
 
-_NO_COSTS = np.empty(0)
-
 
 def new_labels(n: int) -> Array:
     """Zeros for n rows, and enough more that kernels can take whole vectors."""
@@ -28,24 +26,18 @@ def new_labels(n: int) -> Array:
 
 
 class Labeller:
-    """Writes the nearest of k centres to `labels`, and their exact `costs` if asked.
+    """Writes the nearest of k centres to `labels`, and their exact `costs` unless that is empty.
 
-    Given `previous`, it keeps bounds by which each pass shortens the next, and leaves there what
-    the labels were. Both come from `new_labels`.
+    Unless `previous` is empty, it keeps bounds by which each pass shortens the next, and leaves
+    there what the labels were. Both come from `new_labels`.
     """
 
     def __init__(
-        self,
-        X: Array,
-        frames: Frames,
-        spare: int,
-        labels: Array,
-        previous: Array | None = None,
-        costs: Array = _NO_COSTS,
+        self, X: Array, frames: Frames, spare: int, labels: Array, previous: Array, costs: Array
     ) -> None:
         self._X, self._frames, self._spare = X, frames, spare
-        self._keeps_bounds = previous is not None
-        self._labels, self._previous = labels, labels if previous is None else previous
+        self._keeps_bounds = len(previous) > 0
+        self._labels, self._previous = labels, previous
         self._costs, self._fits = costs, np.ones(1, bool)
         self._n_passes = 0
         self._finer: Frame | None = None
@@ -54,10 +46,7 @@ class Labeller:
     def label(self, centers: Array) -> None:
         if self._n_passes and not self._finer and self._move_to(centers):
             if self._n_passes == 1:
-                is_void = self._are_bounds_void()  # first centres may be unlike those that follow
-                self._use(self._new_book(centers) if is_void else self._book, has_bounds=True)
-                if is_void:
-                    self._move_to(centers)
+                self._start_skipping(centers)
             self._pass()
             return
         if self._keeps_bounds:
@@ -77,7 +66,7 @@ class Labeller:
 
     def _set_up(self, frame: Frame, centers: Array) -> None:
         (n, d), k, keeps_bounds = self._X.shape, len(centers), self._keeps_bounds
-        self._frame, self._n_passes = frame, 0
+        self._frame, self._n_passes = self._frames.refined(frame, centers), 0
         self._workspaces: list[Workspace] = []
         self._passing: list[Job] = []  # free the last frame's memory first
         self._work = search_work(n, d, k)
@@ -125,6 +114,16 @@ class Labeller:
         outputs = self._labels, self._previous, self._costs
         this = Pass(chosen.by_panel, *known, self._allowance, *outputs)
         self._passing = [bind(label_blocks, variant, X, frame, book, this, each) for each in spaces]
+
+    def _start_skipping(self, centers: Array) -> None:
+        """Prepare the second pass. First centres are often rows, and unlike those that follow."""
+        frame = self._frames.refined(self._frame, centers)
+        if frame is self._frame and not self._are_bounds_void():
+            self._use(self._book, has_bounds=True)
+        else:
+            self._frame = frame
+            self._use(self._new_book(centers), has_bounds=True)
+            self._move_to(centers)
 
     @np.errstate(invalid="ignore")
     def _are_bounds_void(self) -> bool:

@@ -74,7 +74,16 @@ def label_blocks(
             for place in range(count):
                 found.rows[place] = place
         if not this.has_points:
-            pack(block.X, found.rows, count, frame, block.points, block.norms, space.squares)
+            pack(
+                block.X,
+                found.rows,
+                count,
+                frame,
+                frame.gain,
+                block.points,
+                block.norms,
+                space.squares,
+            )
         if this.by_panel:
             count = search_panels(block, frame, book, found, count, space.scratch)
         else:

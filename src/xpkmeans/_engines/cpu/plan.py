@@ -26,9 +26,23 @@ def search_work(n: int, d: int, k: int) -> int:
     return reading_work(n, d) + n * k * (d + tuning.SCORE_WORK)
 
 
+def unfiltered_work(n: int, d: int, k: int) -> int:
+    if d < LANES:
+        return reading_work(n, d) // 2 + n * k * (d + 1) * tuning.LANE_WORK
+    return n * k * (tuning.ROW_WORK + tuning.EXACT_WORK * d)
+
+
+def repays_filter(n: int, d: int, k: int, keeps_bounds: bool) -> bool:
+    if keeps_bounds:
+        filtered = tuning.SET_UP_WORK // tuning.TYPICAL_PASSES + search_work(n, d, k) * 3 // 4
+    else:
+        filtered = tuning.SET_UP_WORK + search_work(n, d, k) // 2 + 2 * reading_work(n + 2 * k, d)
+    return filtered < unfiltered_work(n, d, k)
+
+
 def spare_checks(d: int, k: int) -> float:
     """The exact costs for each row that take as long as a finer frame would add."""
-    return tuning.SPARE_CHECKS + k * d / (d + tuning.CHECK_COLUMNS) / tuning.SCORES_PER_CHECK
+    return tuning.SPARE_CHECKS + (1 + k / tuning.SCORES_PER_CHECK) * d / (d + tuning.CHECK_COLUMNS)
 
 
 def spare_bytes(data: Data) -> int:
@@ -61,7 +75,7 @@ def plan(n: int, words: int, k: int, threads: int, keeps_bounds: bool, spare: in
     # Long blocks fill the tiles. But a block should stay in cache, end soon enough for Ctrl-C,
     # and leave every thread a few.
     block_words = tuning.BLOCK_WORDS if by_panel or keeps_points else tuning.PASSING_WORDS
-    allowed_words = max(scratch // (4 * threads), 2 * tuning.PASSING_WORDS)
+    allowed_words = max(scratch // (4 * threads), 4 * tuning.PASSING_WORDS)
     rows = min(
         tuning.PANEL_BLOCK_ROWS if by_panel else tuning.BLOCK_ROWS,
         block_words // (words + n_groups),

@@ -57,5 +57,5 @@ def search_all(
             second = minimum(maximum(low, best), second)
             best = minimum(low, best)
         store(slots + offsets, found.slots, first)
-        store(doubled(best), found.best, first)
-        store(doubled(second), found.second, first)
+        store(doubled(best, frame), found.best, first)
+        store(doubled(second, frame), found.second, first)

@@ -8,7 +8,7 @@ from ..._namespace import Array
 from .block import Block
 from .bounds import list_failing
 from .codebook import Codebook, doubled
-from .filter import INFINITY, UP, ZERO, Frame, distance_above, distance_below, floor
+from .filter import INFINITY, ZERO, Frame, cutoff_for, distance_above, distance_below, floor
 from .jit import Index, inline, routine
 from .shortlist import Shortlist, pad
 from .simd.arithmetic import (
@@ -117,7 +117,7 @@ def _tighten(
         label = np.uint32(block.labels[row])
         slot = found.slots[place] = book.slot_of[label]
         product = _dot(block.points, row, book.points, label, frame.rounding.factor)
-        found.best[place] = 2 * (np.float32(book.half_floors[slot]) - product)
+        found.best[place] = np.float32(book.half_floors[slot]) - product
 
     pad(found.rows, count)
     pad(found.slots, count)
@@ -126,7 +126,8 @@ def _tighten(
     for place in range(0, count, LANES):
         rows = load(LANES, found.rows, place)
         norms = gather(block.norms, rows)
-        upper = distance_above(load(LANES, found.best, place) + floor(norms, frame), norms, frame)
+        scores = load(LANES, found.best, place) * (np.float32(2) / frame.fineness)
+        upper = distance_above(scores + floor(norms, frame), norms, frame)
         is_open = gather(block.lowest, rows) <= upper
         # An open row's own centre must compete, though no lower bound speaks for it.
         own = gather(book.group_at, load(LANES, found.slots, place)) * stride + rows
@@ -136,8 +137,8 @@ def _tighten(
 
     # In a group of several panels, the winner's bound needs the runner-up, however far that is.
     for row in range(0, block.n_rows if len(book.panels) == len(block.lower) else 0, LANES):
-        beyond = (load(LANES, scratch.reach, row) + frame.blur) * UP
-        store(beyond * beyond - floor(load(LANES, block.norms, row), frame), scratch.cutoff, row)
+        reach, norms = load(LANES, scratch.reach, row), load(LANES, block.norms, row)
+        store(cutoff_for(reach, norms, frame), scratch.cutoff, row)
 
 
 @inline
@@ -170,14 +171,14 @@ def _meet_panel(
 
     n_contenders = 0
     for place in range(0, n_listed, LANES):
-        lows = doubled(least_of_rows(PANEL, scratch.halves, place))
+        lows = doubled(least_of_rows(PANEL, scratch.halves, place), frame)
         store(minimum(lows, load(LANES, scratch.lows, place)), scratch.lows, place)
         contends = lows < gather(scratch.cutoff, load(LANES, scratch.listed, place))
         is_listed = lane_numbers(LANES) < n_listed - place
         n_contenders = append_lanes(scratch.contenders, n_contenders, contends & is_listed, place)
 
     for place in scratch.contenders[:n_contenders]:
-        row, scores = scratch.listed[place], doubled(load(PANEL, scratch.halves, place, 0))
+        row, scores = scratch.listed[place], doubled(load(PANEL, scratch.halves, place, 0), frame)
         low, best = least(scores), scratch.best[row]
         lane = lowest_bit(to_bits(scores == low))
         runner_up = least(where(lane_numbers(PANEL) == lane, INFINITY, scores))

@@ -25,7 +25,7 @@ from .simd.arithmetic import (
     where,
 )
 from .simd.memory import aligned_zeros, load, round_up, store
-from .simd.rows import read
+from .simd.rows import read, read_inside
 
 WIDTH = 4
 """The lanes of a vector of sums. A cluster's first holds these totals; its offsets follow."""
@@ -68,12 +68,12 @@ def add_row(
     # Two sums of squares take turns, so that neither waits for its last addition.
     squares = others = fill(WIDTH, 0.0)
     column = np.intp(0)  # Numba would compile `_add_gaps` again for a literal
-    while True:
-        gaps = to_float64(read(WIDTH, X, row, column)) - load(WIDTH, sums.anchors, cluster, column)
-        if column + WIDTH >= d:
-            break
+    while column + WIDTH < d:
+        values = to_float64(read_inside(WIDTH, X, row, column))
+        gaps = values - load(WIDTH, sums.anchors, cluster, column)
         squares, others = others, squares + _add_gaps(gaps, signed, pair, column, sums.is_double)
         column += WIDTH
+    gaps = to_float64(read(WIDTH, X, row, column)) - load(WIDTH, sums.anchors, cluster, column)
     gaps = where(lane_numbers(WIDTH) < d - column, gaps, 0)
     squares = squares + others + _add_gaps(gaps, signed, pair, column, sums.is_double)
     totals = vector_of(total(squares) * signed, signed, sign, 0.0)

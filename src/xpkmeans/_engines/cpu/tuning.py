@@ -14,6 +14,13 @@ SCORE_WORK = 4
 """What a score costs beyond its product."""
 ROW_WORK = 128
 """What a row costs, however short."""
+EXACT_WORK = 5
+LANE_WORK = 3
+"""What a column of an exact cost takes: along a row, or with a row in each lane."""
+SET_UP_WORK = 1 << 23
+"""What Python takes to prepare a filter."""
+TYPICAL_PASSES = 16
+"""The passes of a run of Lloyd's iteration, which share that."""
 WORK_PER_THREAD = 1 << 20
 """About twice what it costs to hand work to a thread that lingers."""
 SPINS = 1 << 13
@@ -56,30 +63,36 @@ RADIUS_VALUES = 1 << 18
 sqrt(n k / thrift) rows balances the two costs; the stride and the values limit its memory."""
 HEADROOM = 1.15
 """They span this much more, which takes in nearly all of a light tail."""
+FINE_COLUMNS = 32
+FINE_HEADROOM = 1.4
+"""From so many columns on, centres may lie much nearer the origin than rows, and get finer
+integers. They have this much room to spread."""
 SPARE_CHECKS = 0.2
 SCORES_PER_CHECK = 100
 CHECK_COLUMNS = 64
-"""A finer frame costs a row as much as the first number of exact costs, and one more for so many
-scores. An exact cost has the overhead of this many columns."""
+"""A finer frame costs a row as much as the first number of exact costs, one more for its longer
+points, and one for so many scores. An exact cost has the overhead of this many columns."""
 CREDIT_SHARE = 1 / 16
 """A pass may waste ahead of time the exact costs that this share of its rows allow."""
 VOID_SHARE = 0.9
 """Centres are grouped anew if their first move makes this share of the bounds fail."""
 
-PANEL_WORK = 6000
+PANEL_WORK = 3000
 """Bounds for each panel cost more than they save while scoring all centres takes less than this."""
-GROUP_WORDS = 8
+GROUP_WORDS = 4
 """Shorter points share a bound among several panels, each of which costs little more than it."""
 CACHED_WORDS = 1 << 17
 """Centres beyond this size leave the cache, so even a pass without bounds goes panel by panel."""
 
+UNFILTERED_ROWS = 256
+"""Rows in a block of `unfiltered`, whose columns should stay in the nearest cache."""
 BLOCK_ROWS = 2048
 """Rows in a block: enough for the hardware to prefetch their bounds."""
 PANEL_BLOCK_ROWS = 512
 """The same when searching by panel: enough to fill tiles, while the lists stay in cache."""
 BLOCK_WORDS = 1 << 18
 """The most words of points and bounds in a block."""
-PASSING_WORDS = 1 << 14
+PASSING_WORDS = 1 << 13
 """The same where points are packed, searched once and dropped: they should stay near the core."""
 ROW_SCRATCH_WORDS = 16 + PANEL
 """What a row of a block takes beyond its point and bounds."""

@@ -6,10 +6,19 @@ from .block import Block
 from .bounds import list_failing
 from .codebook import Codebook, doubled
 from .exact import exact_cost
-from .filter import INFINITY, Frame, bracket, distance_above, distance_below, floor
+from .filter import (
+    INFINITY,
+    Frame,
+    are_apart,
+    bracket,
+    cutoff_for,
+    distance_above,
+    distance_below,
+    floor,
+)
 from .jit import Index, inline, routine
 from .shortlist import Shortlist, pad
-from .simd.arithmetic import lane_numbers, least, lowest_bit, minimum, to_bits, where
+from .simd.arithmetic import fill, lane_numbers, least, lowest_bit, minimum, to_bits, where
 from .simd.memory import LANES, gather, load, scatter, store
 from .simd.rows import prefetch_row
 from .simd.words import dot_tile
@@ -41,6 +50,7 @@ def decide(block: Block, frame: Frame, book: Codebook, found: Shortlist, count: 
     for first in range(0, count, LANES):
         rows, slots = load(LANES, found.rows, first), load(LANES, found.slots, first)
         uppers, rivals = load(LANES, found.best, first), load(LANES, found.second, first)
+        store(where(are_apart(uppers, rivals, frame), INFINITY, rivals), found.second, first)
         if is_whole:
             store(slots, block.labels, first)
             store(uppers, block.upper, first)
@@ -65,8 +75,9 @@ def decide(block: Block, frame: Frame, book: Codebook, found: Shortlist, count: 
 def _recheck(block: Block, frame: Frame, book: Codebook, found: Shortlist, place: Index) -> int:
     """Let exact costs choose among all the centres that may lie within a row's upper bound."""
     row, n_spare, factor = found.rows[place], 0, frame.rounding.factor
-    reach, row_floor = block.upper[row], floor(block.norms[row], frame)
-    nearest, best, second, lowest_ruled_out = block.labels[row], np.inf, np.inf, INFINITY
+    reach, norm = block.upper[row], block.norms[row]
+    cutoff, ruled_out = cutoff_for(reach, norm, frame), fill(PANEL, INFINITY)
+    nearest, best, second = block.labels[row], np.inf, np.inf
     for panel in range(len(book.panels)):
         first = panel * PANEL
         if block.lower[book.group_at[first], row] > reach:
@@ -74,10 +85,9 @@ def _recheck(block: Block, frame: Frame, book: Codebook, found: Shortlist, place
         (products,) = dot_tile(
             1, PANEL, book.panels[panel], block.points, found.rows, place, factor
         )
-        scores = doubled(load(PANEL, book.half_floors, first) - products) + row_floor
-        lower = distance_below(scores, frame)
-        lowest_ruled_out = minimum(least(where(lower <= reach, INFINITY, lower)), lowest_ruled_out)
-        candidates = to_bits((lower <= reach) & (lane_numbers(PANEL) < len(book.centers) - first))
+        scores = doubled(load(PANEL, book.half_floors, first) - products, frame)
+        ruled_out = minimum(where(scores < cutoff, INFINITY, scores), ruled_out)
+        candidates = to_bits((scores < cutoff) & (lane_numbers(PANEL) < len(book.centers) - first))
         while candidates:
             label = book.label_at[first + lowest_bit(candidates)]
             cost = exact_cost(block.X, row, book.centers, label)
@@ -88,7 +98,8 @@ def _recheck(block: Block, frame: Frame, book: Codebook, found: Shortlist, place
             candidates &= candidates - 1
 
     # Exact bounds let later passes skip rows that the filter could never settle.
-    rival = minimum(bracket(second, frame)[0], lowest_ruled_out)
+    rival = distance_below(least(ruled_out) + floor(norm, frame), frame)
+    rival = minimum(bracket(second, frame)[0], rival)
     for group in range(len(block.lower)):
         if block.lower[group, row] <= reach:
             block.lower[group, row] = rival

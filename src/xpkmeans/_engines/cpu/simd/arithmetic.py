@@ -61,6 +61,11 @@ def to_float64(emit: Emitter, vector: Operand) -> Value:
     return emit.cast(vector, emit.result)
 
 
+@primitive(lambda floats: VectorType(types.int32, floats.lanes))
+def to_int32(emit: Emitter, floats: Operand) -> Value:
+    return emit.builder.fptosi(floats.value, emit.context.get_value_type(emit.result))
+
+
 @primitive(_common)
 def multiply_add(emit: Emitter, *operands: Operand) -> Value:
     """a * b + c, rounded once where the target can."""

@@ -1,5 +1,8 @@
 """Reading X where it lies, whatever its dtype."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 from llvmlite import ir
 from numba import types
@@ -20,22 +23,36 @@ def readable(array: Array) -> Array:
     return view
 
 
-def _exact_float(X: NumbaType) -> NumbaType:
-    return types.float64 if X.dtype == types.float64 else types.float32
+def _exact_floats(lanes: NumbaType, X: NumbaType, row: NumbaType, column: NumbaType) -> NumbaType:
+    return VectorType(
+        types.float64 if X.dtype == types.float64 else types.float32, lanes.literal_value
+    )
 
 
-@primitive(lambda lanes, X, row, column: VectorType(_exact_float(X), lanes.literal_value))
+@primitive(_exact_floats)
 def read(emit: Emitter, lanes: Operand, X: Operand, row: Operand, column: Operand) -> Value:
     """The values from `X[row, column]` on, exactly: float64 as it is, all else as float32.
 
     Lanes past the end of a row hold the next row's values, and past the end of X zeros.
     """
+    return _read(emit, X, row, column, partial(_load_within, emit, X))
+
+
+@primitive(_exact_floats)
+def read_inside(emit: Emitter, lanes: Operand, X: Operand, row: Operand, column: Operand) -> Value:
+    """The same, and faster, where no lane passes the end of X."""
+    return _read(emit, X, row, column, emit.load)
+
+
+def _read(
+    emit: Emitter, X: Operand, row: Operand, column: Operand, load: Callable[..., Value]
+) -> Value:
     builder, dtype, count = emit.builder, X.type.dtype, emit.result.lanes
     floats = emit.context.get_value_type(emit.result)
     is_half = isinstance(dtype, types.Record)
     stored = ir.VectorType(ir.IntType(16) if is_half else emit.context.get_data_type(dtype), count)
     address = emit.address(X, emit.index(row), emit.index(column))
-    values = _load_within(emit, X, address, stored) if count > 1 else emit.load(address, stored)
+    values = load(address, stored)
     if is_half:
         return (_from_bfloat16 if "bfloat16" in dtype.fields else _from_float16)(emit, values)
     if isinstance(dtype, types.Integer):
@@ -59,10 +76,10 @@ def _load_within(emit: Emitter, X: Operand, address: Value, stored: ir.VectorTyp
     end, count = builder.gep(array.data, [array.nitems]), stored.count
     is_whole = builder.icmp_unsigned("<=", address, builder.gep(end, [size(-count)]))
     values = cgutils.alloca_once(builder, stored)
-    with builder.if_else(is_whole, likely=True) as (whole, partial):
+    with builder.if_else(is_whole, likely=True) as (whole, cut):
         with whole:
             builder.store(emit.load(address, stored), values)
-        with partial:
+        with cut:
             left = builder.sub(builder.ptrtoint(end, INT32), builder.ptrtoint(address, INT32))
             lanes, step = (
                 VectorType(types.int32, count),
