@@ -7,6 +7,7 @@ from .jit import Index, inline, kernel, routine
 from .pool import Tasks, claim
 from .simd.arithmetic import fill, pairwise_total, to_float64, total
 from .simd.memory import LANES, load
+from .simd.primitive import keep_rolled
 from .simd.rows import prefetch_row, read_inside
 
 
@@ -23,11 +24,13 @@ def exact_cost(X: Array, row: Index, centers: Array, label: Index) -> float:
             )
             squares = squares + gaps * gaps
             column += LANES
+            keep_rolled()
         cost = pairwise_total(squares)
     while column < d:
         gap = to_float64(read_inside(1, X, row, column)) - load(1, centers, label, column)
         cost += total(gap * gap)
         column += 1
+        keep_rolled()
     return cost
 
 

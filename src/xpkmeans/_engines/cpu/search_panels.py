@@ -35,6 +35,7 @@ from .simd.memory import (
     scatter,
     store,
 )
+from .simd.primitive import keep_rolled
 from .simd.rows import prefetch_row
 from .simd.words import add_products, dot_tile
 from .tuning import PANEL, PREFETCH_ROWS, TILE_ROWS
@@ -153,6 +154,7 @@ def _dot(points: Array, row: Index, centers: Array, label: Index, factor: np.flo
             )
         sums = add_products(words, others, sums)
         column += LANES
+        keep_rolled()
     return total(to_float32(sums)) * factor
 
 

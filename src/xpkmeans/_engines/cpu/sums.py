@@ -25,6 +25,7 @@ from .simd.arithmetic import (
     where,
 )
 from .simd.memory import aligned_zeros, load, round_up, store
+from .simd.primitive import keep_rolled
 from .simd.rows import read, read_inside
 
 WIDTH = 4
@@ -73,6 +74,7 @@ def add_row(
         gaps = values - load(WIDTH, sums.anchors, cluster, column)
         squares, others = others, squares + _add_gaps(gaps, signed, pair, column, sums.is_double)
         column += WIDTH
+        keep_rolled()
     gaps = to_float64(read(WIDTH, X, row, column)) - load(WIDTH, sums.anchors, cluster, column)
     gaps = where(lane_numbers(WIDTH) < d - column, gaps, 0)
     squares = squares + others + _add_gaps(gaps, signed, pair, column, sums.is_double)
@@ -116,6 +118,7 @@ def add_shards(sums: Sums, tally: Tally, is_stale: Array) -> bool:
         for column in range(0, length, WIDTH):
             high = low = fill(WIDTH, 0.0)
             for shard in range(shards):
+                keep_rolled()
                 high = high + load(WIDTH, sums.pairs, shard, cluster, 0, column)
                 if sums.is_double or column == 0:
                     low = low + load(WIDTH, sums.pairs, shard, cluster, 1, column)

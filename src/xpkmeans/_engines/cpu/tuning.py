@@ -74,7 +74,7 @@ CHECK_COLUMNS = 64
 points, and one for so many scores. An exact cost has the overhead of this many columns."""
 CREDIT_SHARE = 1 / 16
 """A pass may waste ahead of time the exact costs that this share of its rows allow."""
-VOID_SHARE = 0.9
+VOID_SHARE = 0.8
 """Centres are grouped anew if their first move makes this share of the bounds fail."""
 
 PANEL_WORK = 3000

@@ -10,7 +10,7 @@ from numba import types
 from numba.core import cgutils
 
 from ...._namespace import Array, DType
-from .primitive import INT32, Emitter, Operand, Value, VectorType, nothing, primitive
+from .primitive import INT32, Emitter, Operand, Value, VectorType, keep_rolled, nothing, primitive
 from .target import IS_X86
 
 LANES = 8
@@ -70,8 +70,7 @@ def gather(emit: Emitter, array: Operand, indexes: Operand) -> Value:
 def scatter(emit: Emitter, vector: Operand, array: Operand, indexes: Operand) -> None:
     """`array.flat[indexes] = vector`."""
     for element, index in zip(_lanes(emit, vector), _lanes(emit, indexes), strict=True):
-        address = emit.builder.gep(emit.array(array).data, [emit.index(index)])
-        emit.builder.store(element.value, address)
+        emit.builder.store(element.value, emit.address(array, emit.index(index)))
 
 
 @primitive(lambda *operands: types.intp)
@@ -144,6 +143,7 @@ def take_number(emit: Emitter, counters: Operand, *indexes: Operand) -> Value:
 @primitive(lambda counters, *indexes: counters.dtype)
 def watch(emit: Emitter, counters: Operand, *indexes: Operand) -> Value:
     """`counters[indexes]`, read anew on each turn of a loop that waits for another thread."""
+    keep_rolled(emit)
     if IS_X86:
         emit.intrinsic("x86.sse2.pause", ir.VoidType())
     return emit.builder.load_atomic(

@@ -67,13 +67,20 @@ class Emitter:
     def index(self, operand: Operand) -> Value:
         return self.cast(operand, types.intp)
 
-    def array(self, operand: Operand) -> Any:
-        return self.context.make_array(operand.type)(self.context, self.builder, operand.value)
+    def field(self, array: Operand, name: str) -> Value:
+        """Numba's own accessors copy the whole array structure, which slows the compiler."""
+        return self.context.data_model_manager[array.type].get(self.builder, array.value, name)
+
+    def length(self, array: Operand, axis: int) -> Value:
+        return self.builder.extract_value(self.field(array, "shape"), axis)
 
     def address(self, array: Operand, *indexes: Value) -> Value:
-        return cgutils.get_item_pointer(
-            self.context, self.builder, array.type, self.array(array), indexes
-        )
+        """In a C-contiguous array. A single index counts all its elements."""
+        assert array.type.layout == "C"
+        offset = indexes[0]
+        for axis, index in enumerate(indexes[1:], 1):
+            offset = self.builder.add(self.builder.mul(offset, self.length(array, axis)), index)
+        return self.builder.gep(self.field(array, "data"), [offset])
 
     def picks(self, array: Operand, first: Operand, count: int) -> list[Value]:
         """`array[first : first + count]`, which is unsigned, as indexes. None is 0, 1, 2..."""
@@ -152,3 +159,9 @@ def define(
 
 def nothing(*operands: NumbaType) -> NumbaType:
     return types.none
+
+
+@primitive(nothing)
+def keep_rolled(emit: Emitter) -> None:
+    """Keeps LLVM from unrolling the loop around it, which slows short loops and the compiler."""
+    emit.intrinsic("sideeffect", ir.VoidType()).attributes.add("convergent")

@@ -10,7 +10,17 @@ from numba.core import cgutils
 
 from ...._namespace import Array
 from .memory import CACHE_LINE
-from .primitive import INT32, Emitter, NumbaType, Operand, Value, VectorType, nothing, primitive
+from .primitive import (
+    INT32,
+    Emitter,
+    NumbaType,
+    Operand,
+    Value,
+    VectorType,
+    keep_rolled,
+    nothing,
+    primitive,
+)
 from .target import CONVERTS_FLOAT16
 
 
@@ -65,15 +75,16 @@ def prefetch_row(emit: Emitter, X: Operand, row: Operand) -> None:
     """Start to bring `X[row]` into the cache. Any row is safe."""
     index = cgutils.intp_t
     step = CACHE_LINE // emit.context.get_abi_sizeof(emit.context.get_data_type(X.type.dtype))
-    d = emit.builder.extract_value(emit.array(X).shape, 1)
+    d = emit.length(X, 1)
     with cgutils.for_range_slice(emit.builder, index(0), d, index(step)) as (column, _):
         emit.prefetch(emit.address(X, emit.index(row), column))
+        keep_rolled(emit)
 
 
 def _load_within(emit: Emitter, X: Operand, address: Value, stored: ir.VectorType) -> Value:
     """The vector at `address`, with zeros in the lanes that pass the end of X."""
-    builder, array, size = emit.builder, emit.array(X), cgutils.intp_t
-    end, count = builder.gep(array.data, [array.nitems]), stored.count
+    builder, size = emit.builder, cgutils.intp_t
+    end, count = emit.address(X, emit.field(X, "nitems")), stored.count
     is_whole = builder.icmp_unsigned("<=", address, builder.gep(end, [size(-count)]))
     values = cgutils.alloca_once(builder, stored)
     with builder.if_else(is_whole, likely=True) as (whole, cut):

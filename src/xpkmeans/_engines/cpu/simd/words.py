@@ -90,9 +90,7 @@ def dot_tile(
     sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in starts]
 
     def accumulate(subtracts: bool) -> None:
-        with cgutils.for_range(
-            builder, builder.extract_value(emit.array(columns).shape, 0)
-        ) as loop:
+        with cgutils.for_range(builder, emit.length(columns, 0)) as loop:
             line = emit.load(emit.address(columns, loop.index, index(0)), vector)
             for start, partial in zip(starts, sums, strict=True):
                 word = Operand(words.dtype, builder.load(builder.gep(start, [loop.index])))
