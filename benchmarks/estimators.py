@@ -24,7 +24,8 @@ PREDICTED_ROWS = 1_000_000
 PREDICTED_VALUES = 100_000_000
 TABLE_VALUES = 1 << 24
 BATCH_SIZES = (1024, 8192)
-PASSES = (1, 2, 3, 4, 6, 8, 12)
+# Ever longer fits. The first stops after half a pass or 100 batches.
+LENGTHS = ({"max_no_improvement": 0}, *({"max_iter": passes} for passes in (1, 2, 3, 4, 6, 8, 12)))
 # One seed says little where k is small, and those fits are quick.
 MOST_SEEDS = 5
 SEEDS_SECONDS = 3
@@ -118,8 +119,8 @@ def mini_batch(workload: Workload) -> Iterator[Row]:
         theirs, goal = theirs / len(seeds), goal / len(seeds)
         default, inertia = mean_fit(xpkmeans.MiniBatchKMeans, X, seeds)
         reached = [f"{default:.2f}", ratio(theirs, default)] if inertia <= goal else ["never", ""]
-        for passes in PASSES:
-            ours, shorter = mean_fit(partial(xpkmeans.MiniBatchKMeans, max_iter=passes), X, seeds)
+        for length in LENGTHS:
+            ours, shorter = mean_fit(partial(xpkmeans.MiniBatchKMeans, **length), X, seeds)
             if shorter <= goal:
                 reached = [f"{ours:.2f}", ratio(theirs, ours)]
             if shorter <= max(goal, inertia):

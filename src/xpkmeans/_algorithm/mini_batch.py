@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from .._data import Data, PerRow
 from .._engines.protocol import Engine, Tally
 from .._namespace import Array, to_host
-from .per_row import first_cluster, total
+from .per_row import first_cluster
 from .sampling import draw, spaced
 from .sphere import onto_sphere
 from .update import adopt
@@ -57,19 +57,19 @@ class Progress(NamedTuple):
 def step(
     engine: Engine, state: State, ratio: float, rng: np.random.Generator, pace: int = 1
 ) -> tuple[State, float]:
-    """The state after the engine's rows, and their inertia before.
+    """The state after the engine's rows, and their inertia about the tally's anchors.
 
     Centres with less than `ratio` of the largest mass are put to better use from time to time.
     """
     data, centers, masses = engine.data, state.centers, state.masses
-    labels, costs = engine.assign(centers)
+    labels = engine.nearest(centers)
     if masses.all():
         tally = engine.adopt(labels, centers)
     else:  # a start may be so far from its rows that the tally must be taken again
         tally = adopt(engine, labels, centers).tally
         is_new = data.put(masses == 0) & (tally.members > 0)
         centers = data.xp.where(is_new[:, None], tally.anchors, centers)
-    report = to_host(data.xp.concat((tally.weights, total(data, costs)[None])))
+    report = to_host(data.xp.concat((tally.weights, data.xp.sum(tally.scatter, keepdims=True))))
     centers = _pull(data, centers, data.put(masses / pace, data.wide), tally)
     masses, inertia = masses + report[:-1], float(report[-1])
     if data.is_spherical:
@@ -78,7 +78,7 @@ def step(
 
     state = State(centers, masses, state.n_unjudged + data.X.shape[0])
     if state.n_unjudged >= _ROWS_PER_CENTER * len(masses) and inertia > 0:
-        state = _move_light_centers(data, state, labels, costs, ratio, rng)
+        state = _move_light_centers(engine, state, labels, ratio, rng)
     return state, inertia
 
 
@@ -131,14 +131,15 @@ def _pull(data: Data, centers: Array, masses: Array, tally: Tally) -> Array:
 
 
 def _move_light_centers(
-    data: Data, state: State, labels: PerRow, costs: PerRow, ratio: float, rng: np.random.Generator
+    engine: Engine, state: State, labels: PerRow, ratio: float, rng: np.random.Generator
 ) -> State:
     """The lightest go first, each towards a row that is drawn by its cost."""
-    xp, (centers, masses, _), k = data.xp, state, len(state.masses)
+    data, xp, (centers, masses, _), k = engine.data, engine.data.xp, state, len(state.masses)
     n_light = min(int(np.count_nonzero(masses < ratio * masses.max())), k - 1)
     if not n_light:
         return State(centers, masses)
-    rows = data.put(np.unique(to_host(draw(data, costs, spaced(data, rng, n_light)))).tolist())
+    drawn = draw(data, engine.costs(centers, labels), spaced(data, rng, n_light))
+    rows = data.put(np.unique(to_host(drawn)).tolist())
     donors = xp.take(centers, data.at(labels, rows), axis=0)
     places = donors + _REACH * (xp.astype(data.take(rows), data.wide) - donors)
     if data.is_spherical:
