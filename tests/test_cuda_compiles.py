@@ -42,9 +42,7 @@ def launches(dtype, d, capability, n_problems=1, n=2):
         np.errstate(all="ignore"),  # no kernel fills the arrays
     ):
         engine = Cuda().make_engine(np.ones((n_problems * n, d)).astype(dtype))
-        if n_problems > 1:
-            seen.clear()
-            engine = type(engine)(replace(engine.data, n_problems=n_problems))
+        engine = type(engine)(replace(engine.data, n_problems=n_problems))
         for k in CLUSTER_COUNTS:
             centers = cupy.asarray(np.arange(n_problems * k)[:, None] + np.zeros(d))
             engine.costs(centers, engine.nearest(centers))

@@ -13,11 +13,11 @@ from ._algorithm.lockstep import fit_together
 from ._algorithm.monitor import Callback, Monitor
 from ._api import DEFAULT_TOL
 from ._boundary.arrays import shaped
-from ._boundary.batch import Batch, as_batch, naming, prepare_stack
 from ._boundary.budget import Demand
 from ._boundary.notice import warn
 from ._boundary.placement import Site
 from ._boundary.prepare import Prepared
+from ._boundary.problems import Batch, as_batch, naming, prepare_stack
 from ._boundary.transfer import like
 from ._fitting import Request, check_request, demand_of, prepare_fit, too_few_rows
 from ._namespace import Array

@@ -8,9 +8,9 @@ import numpy as np
 from ._algorithm.footprint import assign_bytes
 from ._assigning import assign_on
 from ._boundary.arrays import check_shape
-from ._boundary.batch import Batch, as_batch, naming, prepare_stack
 from ._boundary.budget import Demand
 from ._boundary.placement import Site
+from ._boundary.problems import Batch, as_batch, naming, prepare_stack
 from ._namespace import Array
 from ._scheduling import Part, Work, run_batch
 

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import array_api_compat as compat
 
-from ._boundary.batch import Batch
 from ._boundary.placement import Site, run_placed
+from ._boundary.problems import Batch
 from ._data import chunks
 from ._engines.direct import DirectEngine
 from ._engines.portable import PortableEngine

@@ -136,6 +136,12 @@ def test_repairs_and_retakes_in_some_problems(backend):
     assert result.n_relocated.tolist() == [0, 1, 0, 0]
 
 
+def test_a_start_so_far_that_its_moments_cancel(backend):
+    X = problems(2)
+    result = fit_batch(backend, X, 1, init=[[[0, 0, 0]], [[1e20, 0, 0]]], max_iter=1)
+    assert_allclose(result.centers[:, 0], X.mean(axis=1), rtol=1e-14)
+
+
 @pytest.mark.only(*QUICK)
 @pytest.mark.parametrize("seed", range(6))
 def test_random_batches(backend, seed):
@@ -203,6 +209,43 @@ def test_like_in_like_out(backend, b):
     assigned = backend.native_assign(X, result.centers)
     for array in (result.centers, result.labels, result.counts, result.membership(), *assigned):
         assert (type(array), array.device, array.shape[0]) == (type(X), X.device, b)
+
+
+@pytest.mark.needs("strict")
+def test_a_device_without_float64(rng):
+    import array_api_strict as xp
+
+    X = problems(4, dtype="float32") * np.float32([1, 1e3, 1e-25, 1])[:, None, None]
+    rows, weights = xp.asarray(X, device=xp.Device("no_float64")), rng.random((4, 60))
+    result = xpkmeans.kmeans_batched(rows, 4, init=X[:, :4], sample_weight=weights, tol=0)
+    assert_array_equal(to_host(xpkmeans.assign(rows, result.centers)[0]), to_host(result.labels))
+    for p in range(4):
+        single = xpkmeans.kmeans(X[p], 4, init=X[p, :4], sample_weight=weights[p], tol=0)
+        assert_array_equal(result.to_numpy().labels[p], single.labels)
+        assert_allclose(result.inertia[p], single.inertia, rtol=1e-5)
+
+
+@pytest.mark.needs("strict")
+def test_centres_keep_their_bits_once_no_label_changes():
+    import array_api_strict as xp
+
+    # Without float64, means about new anchors would round differently.
+    X, steps = problems(6, dtype="float32") - 0.5, []
+    rows = xp.asarray(X, device=xp.Device("no_float64"))
+    result = xpkmeans.kmeans_batched(rows, 4, init=X[:, :4], tol=0, callback=steps.append)
+    for p, centers in enumerate(to_host(result.centers)):
+        labelled_by = [step.centers for step in steps if step.problem == p][-2]
+        assert_array_equal(centers, to_host(labelled_by))
+
+
+def test_memory_maps_and_lists(tmp_path):
+    X = problems()
+    np.save(tmp_path / "X.npy", X)
+    expected = xpkmeans.kmeans_batched(X, 4, random_state=0)
+    for rows in (np.load(tmp_path / "X.npy", mmap_mode="r"), X.tolist(), np.asfortranarray(X)):
+        oracle.assert_same_bits(
+            xpkmeans.kmeans_batched(rows, 4, random_state=0).problem(2), expected.problem(2)
+        )
 
 
 @pytest.mark.needs("jax")

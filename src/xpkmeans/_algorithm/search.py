@@ -8,7 +8,7 @@ from .._engines.protocol import Engine
 from .._namespace import Array
 from .lloyd import Rules, Run, lloyd
 from .monitor import Monitor
-from .per_row import copy, total
+from .per_row import copy
 from .sphere import onto_sphere
 
 # An attempt that ends in the same minimum differs by rounding, or by where `tol` stopped it.
@@ -78,7 +78,7 @@ class Search:
     def _solution(self, run: Run) -> Solution:
         data, labels, last = self.data, self.engine.labels, run.last
         assert last is not None
-        inertia = float(total(data, self.engine.costs(run.centers, labels)))
+        inertia = self.engine.inertia(run.centers)
         # The engine's next run may overwrite these.
         labels = data.map(copy, labels)
         members, weights, errors = (

@@ -32,7 +32,6 @@ class CudaEngine(Engine):
                 f"X has shape ({n}, {d}), and the CUDA engine takes at most "
                 f"({_MAX_ROWS}, {_MAX_COLUMNS}); pass engine='portable' or device='cpu'"
             )
-        self._rows = PackedRows(data)
         self.forget()
 
     def peak(self) -> Array:
@@ -45,7 +44,8 @@ class CudaEngine(Engine):
         return labeller.labels
 
     def costs(self, centers: Array, labels: Array) -> Array:
-        b, n, d = self._rows.n_problems, self._rows.n, centers.shape[1]
+        b, d = self.data.n_problems, centers.shape[1]
+        n = len(labels) // b
         costs, tile = cupy.empty(b * n, dtype=cupy.float64), tiles.streaming(d)
         driver.launch(
             measure_costs, grid.covering(n, tile, b), tile,
@@ -82,6 +82,11 @@ class CudaEngine(Engine):
             yield pipeline
         finally:
             pipeline.finish()
+
+    @cached_property
+    def _rows(self) -> PackedRows:
+        """Packed on first use, since a batch's random starts need only `data`."""
+        return PackedRows(self.data)
 
     @cached_property
     def _exponents(self) -> tuple[int, int]:
