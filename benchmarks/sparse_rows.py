@@ -10,6 +10,7 @@ import scipy.sparse
 from cpu_report import best_time, publish, setting, table
 from sklearn.cluster import KMeans
 from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.preprocessing import normalize
 
 import xpkmeans
 
@@ -41,6 +42,11 @@ def topics(n: int, d: int, m: int) -> Csr:
     shifts = rng.integers(d, size=100)[rng.integers(100, size=(n, 1))]
     words = (ranks + shifts * (rng.random((n, m)) < 0.3)) % d
     return TfidfTransformer().fit_transform(_from_columns(np.ones((n, m), np.float32), words, d))
+
+
+def titles(n: int, d: int, m: int) -> Csr:
+    """Unit rows of a few rare words. Most share none with any seed, so all their distances tie."""
+    return normalize(uniform(n, d, m).astype(np.float64))
 
 
 def half_empty(n: int, d: int, m: int) -> Csr:
@@ -83,6 +89,7 @@ OTHERS = [
     Case(half_empty, 50_000, 20_000, 100, 20),
     Case(one_hot, 200_000, 1000, 10, 40),
     Case(with_year, 50_000, 10_000, 60, 20, "float64"),
+    Case(titles, 100_000, 20_000, 6, 30, "float64"),
 ]
 
 
@@ -100,10 +107,10 @@ def iterations(case: Case) -> list[str]:
     return [title, *times, _verdict(case, ratio)]
 
 
-def default_call(case: Case, seeds: int = 3) -> list[str]:
+def default_call(case: Case) -> list[str]:
     title, X = case.load()
     outcomes = []
-    for seed in range(seeds):
+    for seed in range(3 if case in TARGETED else 1):
         ours, result = best_time(partial(xpkmeans.kmeans, X, case.k, random_state=seed), 0)
         theirs, model = best_time(partial(KMeans(case.k, random_state=seed).fit, X), 0)
         inertia = xpkmeans.assign(X, model.cluster_centers_)[1].sum(dtype=np.float64)

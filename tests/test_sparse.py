@@ -146,6 +146,15 @@ def test_the_lowest_index_wins_a_tie(site, rng):
 
 
 @everywhere
+def test_rows_that_share_no_column_with_most_centres(site, rng):
+    X = rng.choice([-1.0, 1.0], (300, 100)) * (rng.random((300, 100)) < 0.03)
+    centers = np.pad(rng.choice([-1.0, 1.0], (20, 4)), ((0, 0), (0, 96)))
+    centers = np.stack([np.roll(center, 3 * j) for j, center in enumerate(centers)])
+    centers[5:9] *= 1 - 2.0**-46  # shorter by less than the filter can tell
+    assert_array_equal(site.assign(X, centers)[0], oracle.nearest(X, centers))
+
+
+@everywhere
 @pytest.mark.parametrize("weights", [None, 0.1 + np.arange(300) % 7 / 3], ids=["plain", "weights"])
 @pytest.mark.parametrize("offset", [1e4, 1e9])
 def test_sums_do_not_cancel_under_an_offset(site, weights, offset):

@@ -73,14 +73,19 @@ def _merged(data: Data, centers: Array, weights: Array, k: int) -> Array:
     costs = np.maximum(costs, costs.T)
     costs /= 1 / masses[:, None] + 1 / masses
     np.fill_diagonal(costs, np.inf)
-    groups, totals = np.arange(count), masses.copy()
+    groups, totals, partners = np.arange(count), masses.copy(), costs.argmin(axis=1)
     for _ in range(count - k):
-        keeper, leaver = divmod(int(costs.argmin()), count)
+        one = costs[np.arange(count), partners].argmin()
+        keeper, leaver = sorted((one, partners[one]))
         # Lance and Williams's formula for Ward's cost.
         joint = totals[keeper] + totals[leaver] + totals
         row = sum((totals[old] + totals) / joint * costs[old] for old in (keeper, leaver))
         costs[keeper] = costs[:, keeper] = row - totals / joint * costs[keeper, leaver]
         costs[leaver] = costs[:, leaver] = np.inf
+        # A merged cluster is never a cheaper partner than both its parts.
+        is_stale = (partners == keeper) | (partners == leaver) | (np.arange(count) == keeper)
+        partners[is_stale] = costs[is_stale].argmin(axis=1)
+        partners[leaver] = leaver
         totals[keeper] += totals[leaver]
         groups[groups == leaver] = keeper
     shares = data.put(masses / totals[groups])[:, None]

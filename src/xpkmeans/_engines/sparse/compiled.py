@@ -135,7 +135,7 @@ class CompiledSparseEngine(SparseEngine):
         for panel in range(len(panels)):
             _run(partial(multiplier(lanes), *inputs, panel), n_tasks, count * self._row_values)
         outputs = np.empty(count, np.int32), np.zeros(count, bool), np.empty((count, k), bool)
-        job = partial(write_shortlists, starts, products, squares, rounding, size, *outputs)
+        job = partial(write_shortlists, *inputs[1:4], products, squares, rounding, size, *outputs)
         _run(job, n_tasks, count * (k // 2 + _ROW_VALUES))
         labels, is_close, candidates = outputs
         (close,) = np.nonzero(is_close)
@@ -151,6 +151,7 @@ class CompiledSparseEngine(SparseEngine):
             float(limits.max) / 4 / max(float(reaches.max()), 1),
             self._error,
             self._underflow,
+            norms,
             np.pad((1 - self._error) * norms, padding, constant_values=np.inf),
             np.pad(reaches, padding),
         )

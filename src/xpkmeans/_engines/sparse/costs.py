@@ -33,19 +33,21 @@ Overlaps: TypeAlias = Callable[[Array, Array, Array], Overlap]
 
 
 def pair_costs(
-    overlaps: Overlaps, rows: Array, labels: Array, centers: Array, norms: Array | None
+    overlaps: Overlaps,
+    rows: Array,
+    labels: Array,
+    centers: Array,
+    norms: Array,
+    is_tie: bool = False,
 ) -> Array:
     """From each of `rows` to its centre. `norms` are the centres' squared lengths.
 
-    Without them every subtraction is made in pieces, so that equal terms give equal costs.
+    To settle a tie, every subtraction is made in pieces, so that equal terms give equal costs.
     """
     xp = namespace(centers)
     gaps, squares, _ = overlaps(rows, labels, centers)
-    if norms is None:
-        costs, blurred = gaps, xp.arange(rows.shape[0])
-    else:
-        costs = gaps + (norms[labels] - squares)
-        (blurred,) = xp.nonzero(norms[labels] > _CANCELLATION * costs)
+    costs = gaps + (norms[labels] - squares)
+    (blurred,) = xp.nonzero(squares > 0 if is_tie else norms[labels] > _CANCELLATION * costs)
     if blurred.shape[0]:
         (needed,) = xp.nonzero(xp.bincount(labels[blurred]))
         lines = xp.searchsorted(needed, xp.astype(labels[blurred], needed.dtype))

@@ -143,13 +143,17 @@ class SparseEngine(Engine):
             are_level = table <= xp.min(table, axis=1, keepdims=True) * (1 + 4 * self._error)
             (tied,) = xp.nonzero(xp.count_nonzero(are_level, axis=1) > 1)
             if tied.shape[0]:
-                table = self._table(rows[part][tied], are_level[tied], centers, None)
+                table = self._table(rows[part][tied], are_level[tied], centers, norms, is_tie=True)
                 winners[-1][tied] = xp.argmin(table, axis=1)
         return xp.concat(winners)
 
-    def _table(self, rows: Array, is_asked: Array, centers: Array, norms: Array | None) -> Array:
+    def _table(
+        self, rows: Array, is_asked: Array, centers: Array, norms: Array, is_tie: bool = False
+    ) -> Array:
         """(rows, k): the costs that are asked for, and infinity elsewhere."""
         xp = self.data.xp
         table, (places, labels) = xp.full(is_asked.shape, xp.inf), xp.nonzero(is_asked)
-        table[places, labels] = pair_costs(self._overlaps, rows[places], labels, centers, norms)
+        table[places, labels] = pair_costs(
+            self._overlaps, rows[places], labels, centers, norms, is_tie
+        )
         return table

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...._namespace import Array
-from ...cpu.jit import kernel
+from ...cpu.jit import inline, kernel
 from ...cpu.pool import Tasks, claim
 from ...cpu.simd.arithmetic import (
     fill,
@@ -35,15 +35,29 @@ class Rounding(NamedTuple):
     """The products of a longer row may overflow."""
     error: float
     underflow: float
+    norms: Array
+    """|centre|^2."""
     floors: Array
     """(1 - error) * |centre|^2, padded with infinity."""
     reaches: Array
     """|centre| + least."""
 
 
+@inline
+def _is_apart(columns: Array, panels: Array, center: int) -> bool:
+    """Whether the centre is 0 in all the columns. Panels of float32 cannot tell."""
+    lanes, is_apart = panels.shape[2], panels.itemsize == 8
+    panel, lane = center // lanes, center % lanes
+    for column in columns:
+        is_apart &= panels[panel, column, lane] == 0
+    return bool(is_apart)
+
+
 @kernel
 def write_shortlists(
+    columns: Array,
     starts: Array,
+    panels: Array,
     products: Array,
     squares: Array,
     rounding: Rounding,
@@ -53,7 +67,7 @@ def write_shortlists(
     candidates: Array,
     tasks: Tasks,
 ) -> None:
-    """A row's flag and candidates are written only if it has more than one."""
+    """A row's flag and candidates are written only if its best score has a rival."""
     floors, reaches, k = rounding.floors, rounding.reaches, candidates.shape[1]
     for task in claim(tasks):
         for row in range(task * task_rows, min((task + 1) * task_rows, len(labels))):
@@ -75,7 +89,20 @@ def write_shortlists(
             limit = lowest + 2 * slack + rounding.underflow if reach < rounding.most else np.inf
             if least(where(leaders == label, second, best)) > limit:
                 continue
+
+            # Unit rows tie on all the centres that they share no column with. The costs of those
+            # are known, so only the best need stay.
+            stored, n_others = columns[starts[row] : starts[row + 1]], 0
+            best_apart, cost_apart = -1, np.inf
             for center in range(k):
-                low = floors[center] - reaches[center] * blur + products[row, center]
-                candidates[row, center] = not low > limit
-            is_close[row] = True
+                product = products[row, center]
+                is_candidate = not floors[center] - reaches[center] * blur + product > limit
+                if is_candidate and product == 0 and _is_apart(stored, panels, center):
+                    is_candidate, cost = False, squares[row] + rounding.norms[center]
+                    if best_apart < 0 or cost < cost_apart:
+                        best_apart, cost_apart = center, cost
+                candidates[row, center] = is_candidate
+                n_others += is_candidate
+            if best_apart >= 0:
+                labels[row], candidates[row, best_apart] = best_apart, True
+            is_close[row] = n_others > 0
