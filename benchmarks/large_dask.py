@@ -30,6 +30,7 @@ def seconds(call: Callable[[], object]) -> float:
 
 
 def main() -> None:
+    hardware = setting("dask", "dask-ml")  # before a cluster limits this process's threads
     X = np.concatenate([blobs(index) for index in range(CHUNKS)])
     start = X[:K].copy()
 
@@ -58,7 +59,7 @@ def main() -> None:
     single, _, workers, peer = times.values()
     publish(
         "dask",
-        setting("dask", "dask-ml"),
+        hardware,
         table(("fit", "seconds"), [(name, f"{value:.1f}") for name, value in times.items()]),
         f"Two workers are {peer / workers:.1f}x dask-ml (target 3x), and take "
         f"{workers / single:.2f}x the time of one process (target 1.5x).",

@@ -51,6 +51,7 @@ def scheduler_seconds_a_chunk() -> float:
 
 
 def main() -> None:
+    hardware = setting("dask")  # before a cluster limits this process's threads
     row, chunk = core_seconds_a_row(), scheduler_seconds_a_chunk()
     message = len(pickle.dumps(np.zeros((K, D + 3))))  # a tally; the centres are no larger
     chunks, lines = ROWS // CHUNK_ROWS, []
@@ -71,7 +72,7 @@ def main() -> None:
     )
     publish(
         "model",
-        setting("dask"),
+        hardware,
         f"Measured: {row * 1e6:.0f} µs of a core for a row with nothing skipped, "
         f"{chunk * 1e3:.1f} ms of Dask for a chunk, and {message / 1e6:.0f} MB for a tally. "
         f"Assumed: {chunks} chunks in memory, {WORKER_CORES} such cores a worker that scale "

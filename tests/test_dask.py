@@ -5,6 +5,7 @@ import os
 import pickle
 import signal
 import time
+from unittest import mock
 
 import dask
 import dask.array as da
@@ -169,6 +170,7 @@ def test_a_cluster_survives_faults_and_is_left_clean():
     expected = kmeans(chunked(), 12, **START).to_numpy()
     settings = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
     with (
+        mock.patch.dict(os.environ),  # a cluster sets OMP_NUM_THREADS here too
         distributed.LocalCluster(host="127.0.0.1", silence_logs=50, **settings) as local,
         distributed.Client(local) as client,
     ):
