@@ -18,6 +18,8 @@ from ._namespace import Array, to_host
 
 # So few rows are compared with every centre sooner than a filter is set up.
 _FEW_ROWS = 8
+# A weight, its scaled copy, and its product with a cost.
+_WEIGHT_ROW_BYTES = 24
 
 
 def assign_on(
@@ -58,7 +60,7 @@ def inertia_on(
     is_spherical: bool,
     memory_limit: int | None,
 ) -> float:
-    k, weight_bytes = centers.shape[0], 0 if weights is None else 24 * X.shape[0]
+    k, weight_bytes = centers.shape[0], 0 if weights is None else _WEIGHT_ROW_BYTES * X.shape[0]
     demand = Demand(k, assign_bytes(*X.shape, k) + weight_bytes, memory_limit)
     ready = prepare(X, site, demand, is_spherical=is_spherical, weights=weights, centers=centers)
     costs = ready.engine.assign(ready.centers)[1]
@@ -72,9 +74,8 @@ def _assign_few(site: Site, X: Source, centers: Array) -> tuple[Array, Array] | 
         gaps = np.empty((len(rows), *centers.shape))
         gaps[...] = centers  # NumPy is slow to subtract across dtypes
         gaps -= rows[:, None]
-        table = (
-            np.vecdot(gaps, gaps) if X.shape[1] <= direct.MAX_ROWS else (gaps * gaps).sum(axis=2)
-        )
+        is_short = X.shape[1] <= direct.MAX_ROWS  # or a BLAS would share the sum among threads
+        table = np.vecdot(gaps, gaps) if is_short else (gaps * gaps).sum(axis=2)
     else:  # with the roles swapped, the engine reads the centres as they are
         engine = site.make_engine(Recipe(to_host, False, False, False).open(centers))
         first = np.zeros(len(centers), np.int32)

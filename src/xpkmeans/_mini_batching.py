@@ -1,6 +1,6 @@
 """A mini-batch fit, and one step of it, from checked arguments to the caller's arrays."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -96,7 +96,7 @@ def fit_batches_on(
     ready, data = batches.ready, batches.ready.engine.data
     start, sample = _start(batches, init, settings)
     least_shift = settings.tol and settings.tol * mini_batch.mean_variance(sample)
-    # What one drawn row stands for. Mean costs are restored without it.
+    # A drawn row stands for the mean weight.
     weight = 1.0 if data.weights is None else float(data.add(_sum, data.weights)) / n
     most_steps = settings.max_iter * n // size
     end = mini_batch.run(
@@ -216,8 +216,7 @@ def _start(batches: Batches, init: str | Array, settings: Settings) -> tuple[Arr
         samples = draws if count > 1 else [judge]
         starts = (SEEDINGS[init](s, k, settings.rng(_SEEDING, i)) for i, s in enumerate(samples))
     starts = (beside(judge.data, start) for start in starts)
-    inertia: Callable[[Array], float] = partial(_inertia, judge)
-    return min(starts, key=inertia) if count > 1 else next(iter(starts)), judge
+    return min(starts, key=partial(_inertia, judge)) if count > 1 else next(iter(starts)), judge
 
 
 def _step(ready: Prepared, state: State, n_steps: int, settings: Settings) -> State:

@@ -22,7 +22,7 @@ from .._boundary.arrays import as_matrix, check_shape
 from .._boundary.placement import run_placed
 from .._boundary.source import Source, as_source, as_weights
 from .._distances import distances_on
-from .._namespace import Array, to_host
+from .._namespace import Array, dtype_name, to_host
 
 _PICKLE_FORMAT = 2
 _ADDED_IN_FORMAT_2 = {"metric": "euclidean", "memory_limit": None}
@@ -149,7 +149,7 @@ def weights_for(X: Source, weights: Any) -> Array | None:
 def _is_beyond_scikit_learn(X: Any) -> bool:
     """Whether its checks would load X, move it to the host, drop its mask or refuse its dtype."""
     if type(X) is np.ndarray:
-        return X.dtype.name == "bfloat16"
+        return dtype_name(X.dtype) == "bfloat16"
     is_array = hasattr(X, "dtype") and not hasattr(X, "columns")
     return is_array or hasattr(type(X), "to_dask_array")
 
