@@ -1,7 +1,5 @@
 """Sparse rows keep every promise that dense ones do, on each engine."""
 
-import tracemalloc
-
 import fresh
 import numpy as np
 import oracle
@@ -11,6 +9,7 @@ from backends.cupy_standin import sparse as cupyx_standin
 from limits import least_limit
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import near_ties
+from test_memory_limit import working_bytes
 
 from xpkmeans import kmeans
 from xpkmeans._boundary import sparse
@@ -310,15 +309,6 @@ def _wide(n, d, m):
     return sp.coo_array((rng.random(n * m, np.float32), places), (n, d)).tocsr()
 
 
-def _traced(call, *arguments, **options):
-    tracemalloc.start()
-    try:
-        outputs = call(*arguments, **options)
-        return tracemalloc.get_traced_memory()[1] - sum(part.nbytes for part in outputs), outputs
-    finally:
-        tracemalloc.stop()
-
-
 @pytest.mark.parametrize(
     "options",
     [
@@ -334,7 +324,7 @@ def test_a_fit_stays_within_the_least_limit(options):
     X = sp.vstack((_wide(18_000, 5000, 3), _wide(2000, 5000, 150)), "csr")
     options = {"random_state": 0, "max_iter": 3, **options}
     expected, limit = kmeans(X, 4, **options), least_limit(kmeans, X, 4, **options)
-    used, result = _traced(kmeans, X, 4, memory_limit=limit, **options)
+    used, result = working_bytes(kmeans, X, 4, memory_limit=limit, **options)
     assert used <= limit < X.shape[0] * X.shape[1] / 2
     assert_array_equal(result.labels, expected.labels)
 
@@ -342,7 +332,7 @@ def test_a_fit_stays_within_the_least_limit(options):
 def test_a_long_row_that_fills_a_sample_is_held_once():
     X = sp.vstack((_wide(3000, 100_000, 5), np.ones((1, 100_000), "float32")), "csr")
     kmeans(X[:100], 3)  # Numba compiles
-    used, _ = _traced(kmeans, X, 3, random_state=0)
+    used, _ = working_bytes(kmeans, X, 3, random_state=0)
     assert used < 100e6
 
 
