@@ -69,7 +69,8 @@ def predict(workload: Workload) -> Iterator[Row]:
         partial(index.search, X, 1),
     )
     times = list(map(seconds, calls))
-    yield *(f"{1e3 * time:.0f}" for time in times), ratio(min(times[2:]), max(times[:2]))
+    ratios = (ratio(min(times[2:]), ours) for ours in times[:2])
+    yield *(f"{1e3 * time:.0f}" for time in times), " and ".join(ratios)
 
 
 def serve(workload: Workload) -> Iterator[Row]:

@@ -18,6 +18,8 @@ from ._namespace import Array, to_host
 
 # So few rows are compared with every centre sooner than a filter is set up.
 _FEW_ROWS = 8
+# Rows up to this length are checked sooner by a pass of their own than by their costs.
+_SHORT_ROW = 32
 # A weight, its scaled copy, and its product with a cost.
 _WEIGHT_ROW_BYTES = 24
 
@@ -49,6 +51,18 @@ def assign_on(
         )
         labels, costs = ready.engine.assign(ready.centers)
         return ready.export_rows(labels), ready.export_costs(costs)
+
+
+def labels_on(
+    site: Site, *, X: Source, centers: Array, is_spherical: bool, memory_limit: int | None
+) -> Array:
+    k, (n, d) = centers.shape[0], X.shape
+    if n <= _FEW_ROWS or d > _SHORT_ROW or X.kind != "memory":
+        options = {"is_spherical": is_spherical, "check_finite": True}
+        return assign_on(site, X=X, centers=centers, memory_limit=memory_limit, **options)[0]
+    demand = Demand(k, assign_bytes(n, d, k), memory_limit)
+    ready = prepare(X, site, demand, is_spherical=is_spherical, centers=centers)
+    return ready.export_rows(ready.engine.nearest(ready.centers))
 
 
 def inertia_on(

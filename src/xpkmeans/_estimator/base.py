@@ -16,7 +16,7 @@ from sklearn.base import (
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._assigning import assign_on, inertia_on
+from .._assigning import inertia_on, labels_on
 from .._boundary import options
 from .._boundary.arrays import as_matrix, check_shape
 from .._boundary.placement import run_placed
@@ -35,8 +35,7 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
 
     def predict(self, X: Any) -> Array:
         """The index of each row's nearest centre."""
-        X = self._source(X)
-        return self._serve(partial(assign_on, check_finite=True), X, 1)[0]
+        return self._serve(labels_on, self._source(X), 1)
 
     def transform(self, X: Any) -> Array:
         """The (n, k) distances from the rows to the centres: not squared, or 1 - cosine."""
