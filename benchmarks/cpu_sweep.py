@@ -202,7 +202,7 @@ def main() -> None:
 
     header = ["against the fastest peer", "cells", "geometric mean", "slower", "worst"]
     publish(
-        "large sweep" if arguments.large else "sweep",
+        "sweep",
         table(header, map(summary, sorted(groups))),
         f"Seed {arguments.seed}. " + setting("numba", "scikit-learn", "faiss-cpu"),
     )
