@@ -101,18 +101,31 @@ def test_bounds_hold_and_labels_are_exact_however_centres_move(kind, d, rng):
 
 
 @pytest.mark.usefixtures("plan")
-def test_centres_near_the_origin_get_finer_integers_and_stay_exact(rng, monkeypatch):
+@pytest.mark.parametrize("scale", [1, 1e-19])
+def test_centres_near_the_origin_get_finer_integers_and_stay_exact(scale, rng, monkeypatch):
     monkeypatch.setattr(labeller, "spare_checks", lambda d, k: np.inf)
     X, centers = rng.normal(size=(N, 90)), rng.normal(size=(K, 90)) / 50
     X[::2] /= 2
+    X, centers = (X * scale).astype("f4"), (centers * scale).astype("f4")
     engine, finenesses = engine_on(X), []
-    for given in (X[-K:], centers, centers * 1.01, centers + 1e-4, centers * 30):
+    for given in (X[-K:], centers, centers * 1.01, centers + 1e-4 * scale, centers * 30):
         engine.step(given)
         assert_array_equal(engine.labels, oracle.nearest(X, given))
         assert_array_equal(engine.nearest(given), engine.labels)
         assert_bounds_hold(engine, given)
         finenesses.append(engine._labeller._frame.fineness)
     assert (finenesses[1] > 2) == frames.MULTIPLIES_PAIRS
+
+
+@pytest.mark.usefixtures("plan")
+def test_near_ties_between_centres_near_the_origin_are_decided_exactly(rng, monkeypatch):
+    monkeypatch.setattr(labeller, "spare_checks", lambda d, k: np.inf)
+    centers, X = rng.normal(size=(2, 40)) / 10, rng.normal(size=(20_000, 40))
+    across = centers[1] - centers[0]
+    X -= np.outer((X - centers.mean(axis=0)) @ across / (across @ across), across)
+    X += np.outer(rng.normal(size=len(X)) * np.geomspace(1e-9, 1e-1, len(X)), across)
+    centers = np.concatenate((centers, np.repeat(centers[:1], K - 2, axis=0) + across * -3))
+    assert_array_equal(engine_on(X).nearest(centers), oracle.nearest(X, centers))
 
 
 @pytest.mark.parametrize("d", [1, 2, 7, 8, 21])

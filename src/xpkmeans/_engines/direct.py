@@ -62,7 +62,8 @@ class DirectEngine(Engine):
         return self._tally(labels, anchors, *self._measure(anchors))
 
     def forget(self) -> None:
-        self.labels, self._identity = -1, np.empty(0)
+        self.labels = -1
+        self._identity: Array = None
 
     def _measure(self, centers: Array) -> tuple[Array, Array]:
         """The (d, k, n) differences and the (k, n) squared distances."""
@@ -103,7 +104,7 @@ class DirectEngine(Engine):
     ) -> Tally:
         """`gaps` and `costs` are to every anchor, or with `shares` to each row's own."""
         if shares is None:
-            if not len(self._identity):
+            if self._identity is None:
                 self._identity = np.eye(len(anchors))
             shares = self._identity.take(labels, axis=1)
         weights = members = shares.dot(self._is_member)

@@ -1,4 +1,4 @@
-"""The CPU engine: Numba kernels over NumPy arrays.
+"""The CPU engine: Numba kernels over NumPy arrays. docs/cpu-engine.md explains it.
 
 engine                       the protocol; start here
 labeller, labelling          a pass over blocks of rows, in these stages:
@@ -7,6 +7,7 @@ labeller, labelling          a pass over blocks of rows, in these stages:
   search_all, search_panels    score the rest against the `codebook`
   verdict                      settle close calls by `exact` costs
 unfiltered                   takes their place where exact costs alone are faster
+table                        all the distances, for `transform`
 moments, sums                running sums, changed by the rows that moved
 plan, tuning                 every choice that affects only speed
 pool, jit, simd              threads, compiling and explicit vectors

@@ -19,7 +19,6 @@ from .tuning import SCAN_VALUES
 from .unfiltered import Unfiltered
 
 _NO_LABELS, _NO_COSTS = np.empty(0, np.int32), np.empty(0)
-_NO_WEIGHTS = readable(np.empty(0))
 
 
 class CpuEngine(Engine):
@@ -30,9 +29,8 @@ class CpuEngine(Engine):
     def __init__(self, data: Data) -> None:
         super().__init__(data)
         self._X = readable(data.X)
-        self._weights = (
-            _NO_WEIGHTS if data.weights is None else readable(np.ascontiguousarray(data.weights))
-        )
+        weights = () if data.weights is None else data.weights
+        self._weights = readable(np.ascontiguousarray(weights, float))
         self._reading_work, self._spare = reading_work(*data.X.shape), spare_bytes(data)
         self._peak: Array | None = None
         self._frames: Frames | None = None
@@ -60,12 +58,8 @@ class CpuEngine(Engine):
     def costs(self, centers: Array, labels: Array) -> Array:
         n, d = self._X.shape
         costs, task_rows = np.empty(n), -(-SCAN_VALUES // d)
-        inputs = (
-            self._X,
-            np.array(centers, np.float64, order="C"),
-            np.require(labels, np.int32, ["C", "W"]),
-        )
-        job = bind(write_costs, self._X.dtype, *inputs, costs, task_rows)
+        centers, labels = np.array(centers, float, order="C"), np.require(labels, "i4", ["C", "W"])
+        job = bind(write_costs, self._X.dtype, self._X, centers, labels, costs, task_rows)
         share(-(-n // task_rows), self._reading_work, [job] * threads_for(self._reading_work))
         return costs
 
@@ -88,12 +82,12 @@ class CpuEngine(Engine):
     def adopt(self, labels: Array, anchors: Array) -> Tally:
         self._moments = None
         is_first = self._start_labels()
-        (changed,) = np.nonzero(labels != self.labels)
+        has_moved = labels != self.labels
         if self._labeller is not None:
-            self._labeller.drop_bounds(changed)
-        self.labels[changed] = labels[changed]
+            self._labeller.drop_bounds(np.flatnonzero(has_moved))
+        self.labels[:] = labels
         self._moments = self._sum_afresh(anchors)
-        self._moments.tally.moved[()] = len(labels) if is_first else len(changed)
+        self._moments.tally.moved[()] = len(labels) if is_first else np.count_nonzero(has_moved)
         return self._moments.tally
 
     def forget(self) -> None:

@@ -16,6 +16,7 @@ from .tuning import (
     FINE_HEADROOM,
     HEADROOM,
     MAX_BLUR,
+    MOST_FINENESS,
     MOST_SAMPLES,
     RADIUS_STRIDE,
     RADIUS_THRIFT,
@@ -33,31 +34,32 @@ class Frames:
         n_sampled = min(max(len(data.X) // ROWS_PER_SAMPLE, FEWEST_SAMPLES), MOST_SAMPLES)
         self.sample = sample = sample_rows(data, n_sampled)
         sample[~np.isfinite(sample)] = 0
-        self._origin = median(data, sample)
-        gaps = sample - self._origin
-        self._squares = sorted(np.einsum("ij,ij->i", gaps, gaps).tolist())
+        origin = median(data, sample)
+        gaps = sample - origin
         spreads = sorted(filter(None, np.abs(gaps).max(axis=1).tolist()))
-        spread = spreads[len(spreads) // 2] if spreads else np.abs(centers - self._origin).max()
-        self.floats = _float_frame(data, self._origin, spread)
+        spread = spreads[len(spreads) // 2] if spreads else np.abs(centers - origin).max()
+        self.floats = _float_frame(data, origin, spread)
+        gaps *= self.floats.scale
+        self._lengths = sorted(np.sqrt(np.einsum("ij,ij->i", gaps, gaps)).tolist())
 
     @np.errstate(all="ignore")
     def fastest_for(self, centers: Array) -> Frame:
         """Integer coordinates where they are faster and may be fine enough; else floats."""
         if not MULTIPLIES_PAIRS:
             return self.floats
-        (n, d), scale = self._data.X.shape, self.floats.scale
+        n, d = self._data.X.shape
         stride = max(
             math.isqrt(RADIUS_THRIFT * n // len(centers)), RADIUS_STRIDE, n * d // RADIUS_VALUES
         )
-        greatest = max(self._squares[-1], self._farthest(centers))
+        greatest = max(self._lengths[-1], self._farthest(centers))
         if n > stride * len(self.sample):
             others = self._data.X[stride // 2 :: stride].astype(self._data.dtype, copy=False)
             greatest = max(greatest, self._farthest(others))
-        radius = HEADROOM * math.sqrt(greatest) * scale
+        radius = HEADROOM * greatest
         if not 2.0**-20 < radius < EDGE:
             return self.floats
         integers = integer_frame(self.floats, d, radius)
-        typical = math.sqrt(self._squares[len(self._squares) // 2]) * scale * float(integers.gain)
+        typical = self._lengths[len(self._lengths) // 2] * float(integers.gain)
         return integers if integers.blur <= MAX_BLUR * typical else self.floats
 
     @np.errstate(all="ignore")
@@ -65,8 +67,8 @@ class Frames:
         """`frame` itself, unless its integers for these centres can be much finer."""
         if not frame.blur or centers.shape[1] < FINE_COLUMNS:
             return frame
-        radius = math.sqrt(self._farthest(centers)) * frame.scale * float(frame.gain)
-        fineness = INTEGER_RADIUS / FINE_HEADROOM / max(radius, 1000)
+        radius = self._farthest(centers) * float(frame.gain)
+        fineness = INTEGER_RADIUS / FINE_HEADROOM / max(radius, INTEGER_RADIUS / MOST_FINENESS)
         is_worth_it = fineness > FINE_HEADROOM * frame.fineness
         return with_fineness(frame, fineness) if is_worth_it else frame
 
@@ -77,8 +79,8 @@ class Frames:
         return points
 
     def _farthest(self, values: Array) -> float:
-        gaps = values - self._origin.astype(values.dtype)
-        return float(np.fmax.reduce(np.einsum("ij,ij->i", gaps, gaps)))
+        points = self.roughly(values)
+        return math.sqrt(np.fmax.reduce(np.einsum("ij,ij->i", points, points)))
 
 
 def _float_frame(data: Data, origin: Array, spread: float) -> Frame:

@@ -44,9 +44,7 @@ class Labeller:
         """The frame for the next pass, if the last one's proved too coarse."""
 
     def label(self, centers: Array) -> None:
-        if self._n_passes and not self._finer and self._move_to(centers):
-            if self._n_passes == 1:
-                self._start_skipping(centers)
+        if self._n_passes and not self._finer and self._resume(centers):
             self._pass()
             return
         if self._keeps_bounds:
@@ -54,7 +52,7 @@ class Labeller:
         self._finer = self._finer or self._frames.fastest_for(centers)
         while self._finer:
             self._set_up(self._finer, centers)
-            self._finer = self._frames.floats
+            self._finer = self._frames.floats  # in case the centres do not fit
             if self._move_to(centers):
                 self._pass()
 
@@ -115,15 +113,19 @@ class Labeller:
         this = Pass(chosen.by_panel, *known, self._allowance, *outputs)
         self._passing = [bind(label_blocks, variant, X, frame, book, this, each) for each in spaces]
 
-    def _start_skipping(self, centers: Array) -> None:
-        """Prepare the second pass. First centres are often rows, and unlike those that follow."""
+    def _resume(self, centers: Array) -> bool:
+        """Prepare a pass that has bounds. False if a centre has left the frame's range."""
+        fits = self._move_to(centers)
+        if self._n_passes > 1 or not fits:
+            return fits
+        # First centres are often rows, and unlike all that follow.
         frame = self._frames.refined(self._frame, centers)
         if frame is self._frame and not self._are_bounds_void():
             self._use(self._book, has_bounds=True)
-        else:
-            self._frame = frame
-            self._use(self._new_book(centers), has_bounds=True)
-            self._move_to(centers)
+            return True
+        self._frame = frame
+        self._use(self._new_book(centers), has_bounds=True)
+        return self._move_to(centers)
 
     @np.errstate(invalid="ignore")
     def _are_bounds_void(self) -> bool:

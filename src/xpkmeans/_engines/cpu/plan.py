@@ -33,10 +33,12 @@ def unfiltered_work(n: int, d: int, k: int) -> int:
 
 
 def repays_filter(n: int, d: int, k: int, keeps_bounds: bool) -> bool:
+    search = search_work(n, d, k)
     if keeps_bounds:
-        filtered = tuning.SET_UP_WORK // tuning.TYPICAL_PASSES + search_work(n, d, k) * 3 // 4
+        filtered = tuning.SET_UP_WORK / tuning.TYPICAL_PASSES + tuning.SKIPPING_SHARE * search
     else:
-        filtered = tuning.SET_UP_WORK + search_work(n, d, k) // 2 + 2 * reading_work(n + 2 * k, d)
+        packing = 1.5 * reading_work(n + 3 * k, d)  # centres are also copied and transposed
+        filtered = tuning.SET_UP_WORK + tuning.FILTER_SHARE * search + packing
     return filtered < unfiltered_work(n, d, k)
 
 
@@ -63,7 +65,7 @@ def plan(n: int, words: int, k: int, threads: int, keeps_bounds: bool, spare: in
     if keeps_bounds:
         by_panel = n_panels > 2 and k * (words + tuning.SCORE_WORK) >= tuning.PANEL_WORK
     else:
-        by_panel = k * words >= tuning.CACHED_WORDS
+        by_panel = k * words >= tuning.CACHED_WORDS or (n_panels > 2 and words >= tuning.LONG_WORDS)
 
     # Words a row that may outlive a pass. Points come first, if they leave a fair share.
     scratch = spare // tuning.SCRATCH_PARTS

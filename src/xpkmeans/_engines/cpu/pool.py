@@ -5,7 +5,7 @@ its threading layer. These threads belong to no runtime that others configure.
 
 Waking a thread, or waiting for the GIL, takes as long as a small pass. So between passes a helper
 lingers briefly in compiled code before it sleeps, and the threads take the GIL in turn: the caller
-rings once it has let go of it, and takes it back once its helpers linger again.
+rings once it has let go of it, and takes it back once the helpers that came linger again.
 """
 
 import contextlib
@@ -38,7 +38,7 @@ class Tasks(NamedTuple):
     """
 
     counters: Array
-    """A cache line for each thread: the claims on its run, and whether it is done and lingers."""
+    """A cache line for each thread: the claims on its run, whether it is done, and whether busy."""
     length: int
     thread: int = 0
     quota: int = sys.maxsize
@@ -46,7 +46,7 @@ class Tasks(NamedTuple):
     bell: Array = _bell
 
 
-_CLAIMS, _IS_DONE, _LINGERS = range(3)
+_CLAIMS, _IS_DONE, _IS_BUSY = range(3)
 Job: TypeAlias = Callable[[Tasks], None]
 _NO_TASKS = Tasks(np.zeros((1, 1), np.int64), 0)
 
@@ -61,6 +61,7 @@ def claim(tasks: Tasks) -> Iterator[int]:
     """The tasks that fall to this call of a kernel."""
     counters, quota, n_threads = tasks.counters, tasks.quota, len(tasks.counters)
     is_leading = tasks.thread == 0 and n_threads > 1 and quota > 0
+    counters[tasks.thread, _IS_BUSY] = True
     if is_leading:
         take_number(tasks.bell, 0)
     for turn in range(n_threads):
@@ -74,14 +75,14 @@ def claim(tasks: Tasks) -> Iterator[int]:
     counters[tasks.thread, _IS_DONE] = quota > 0
     spins = SPINS if is_leading and quota else 0
     for helper in range(1, n_threads):
-        while spins and not watch(counters, helper, _LINGERS):
+        while spins and watch(counters, helper, _IS_BUSY):
             spins -= 1
 
 
 @kernel
 def _linger(tasks: Tasks, spins: int) -> None:
     rings = watch(tasks.bell, 0)
-    take_number(tasks.counters, tasks.thread, _LINGERS)
+    tasks.counters[tasks.thread, _IS_BUSY] = False
     while spins and watch(tasks.bell, 0) == rings:
         spins -= 1
 

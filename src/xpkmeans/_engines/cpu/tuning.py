@@ -17,11 +17,15 @@ ROW_WORK = 128
 EXACT_WORK = 5
 LANE_WORK = 3
 """What a column of an exact cost takes: along a row, or with a row in each lane."""
+FILTER_SHARE = 0.5
+SKIPPING_SHARE = 0.75
+"""What the filter takes as a share of `search_work`: in a single pass, which also packs the rows
+and writes their costs, and on average in a run with bounds, which also tends those."""
 SET_UP_WORK = 1 << 23
 """What Python takes to prepare a filter."""
 TYPICAL_PASSES = 16
 """The passes of a run of Lloyd's iteration, which share that."""
-WORK_PER_THREAD = 1 << 20
+WORK_PER_THREAD = 3 << 19
 """About twice what it costs to hand work to a thread that lingers."""
 SPINS = 1 << 13
 """How long a thread waits before it sleeps: on x86, some 0.2 ms, or Python's share of a pass."""
@@ -65,8 +69,9 @@ HEADROOM = 1.15
 """They span this much more, which takes in nearly all of a light tail."""
 FINE_COLUMNS = 32
 FINE_HEADROOM = 1.4
+MOST_FINENESS = 32
 """From so many columns on, centres may lie much nearer the origin than rows, and get finer
-integers. They have this much room to spread."""
+integers. They have this much room to spread, and gain nothing from being finer than that."""
 SPARE_CHECKS = 0.2
 SCORES_PER_CHECK = 100
 CHECK_COLUMNS = 64
@@ -83,6 +88,8 @@ GROUP_WORDS = 4
 """Shorter points share a bound among several panels, each of which costs little more than it."""
 CACHED_WORDS = 1 << 17
 """Centres beyond this size leave the cache, so even a pass without bounds goes panel by panel."""
+LONG_WORDS = 128
+"""So it does for points this long: they have many close calls, which then rescore few panels."""
 
 UNFILTERED_ROWS = 256
 """Rows in a block of `unfiltered`, whose columns should stay in the nearest cache."""
