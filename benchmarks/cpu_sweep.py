@@ -31,7 +31,7 @@ MOST_VALUES, MOST_WORK = 3e7, 1.5e10
 LARGE = 30
 """With `--large`, a cell may take this many times the values and the work."""
 TINY_ROWS = 3_000
-BUDGET = 0.04
+BUDGET = 0.06
 
 
 @dataclass(frozen=True)
@@ -170,9 +170,9 @@ def measure(cell: Cell, rng: np.random.Generator) -> tuple[float, str, float]:
             limits.enter_context(one_thread())
         ours = calls.pop("xpkmeans")
         ours()
-        seconds, passes = best_time(ours, BUDGET, rest=0.03)
+        seconds, passes = best_time(ours, BUDGET, rest=0.05)
         # Rounding can end a fit early or late, so each peer is scaled to our number of passes.
-        timed = {name: best_time(call, BUDGET, rest=0.03) for name, call in calls.items()}
+        timed = {name: best_time(call, BUDGET, rest=0.05) for name, call in calls.items()}
     ratios = {name: time / count * passes / seconds for name, (time, count) in timed.items()}
     fastest = min(ratios, key=ratios.__getitem__)
     return seconds, fastest, ratios[fastest]

@@ -8,7 +8,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from .primitive import INT32, Emitter, NumbaType, Operand, Value, VectorType, primitive
+from .primitive import INT32, Emitter, NumbaType, Operand, Value, VectorType, keep_rolled, primitive
 from .target import VECTOR_BITS
 
 
@@ -89,14 +89,19 @@ def dot_tile(
     ]
     sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in starts]
 
+    def add_line(number: Value, subtracts: bool) -> None:
+        line = emit.load(emit.address(columns, number, index(0)), vector)
+        for start, partial in zip(starts, sums, strict=True):
+            word = Operand(words.dtype, builder.load(builder.gep(start, [number])))
+            pair = emit.cast(word, words), line
+            pair = (builder.fsub(*pair),) * 2 if subtracts else pair
+            builder.store(_add_products(emit, *pair, builder.load(partial)), partial)
+
     def accumulate(subtracts: bool) -> None:
-        with cgutils.for_range(builder, emit.length(columns, 0)) as loop:
-            line = emit.load(emit.address(columns, loop.index, index(0)), vector)
-            for start, partial in zip(starts, sums, strict=True):
-                word = Operand(words.dtype, builder.load(builder.gep(start, [loop.index])))
-                pair = emit.cast(word, words), line
-                pair = (builder.fsub(*pair),) * 2 if subtracts else pair
-                builder.store(_add_products(emit, *pair, builder.load(partial)), partial)
+        add_line(index(0), subtracts)  # apart, it need not be added to anything
+        with cgutils.for_range(builder, emit.length(columns, 0), index(1)) as loop:
+            add_line(loop.index, subtracts)
+            keep_rolled(emit)
         for partial in sums if subtracts else ():
             builder.store(builder.fmul(builder.load(partial), emit.cast(factor, words)), partial)
 
