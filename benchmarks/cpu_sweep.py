@@ -152,8 +152,8 @@ def labellings(cell: Cell, X: Array, floats: Array, start: Array) -> dict[str, C
     return {name: lambda call=call: (call(), 1)[1] for name, call in calls.items()}
 
 
-def measure(cell: Cell, rng: np.random.Generator) -> tuple[float, str, float]:
-    """Our seconds, the fastest peer, and its time over ours."""
+def measure(cell: Cell, rng: np.random.Generator) -> tuple[float, dict[str, float]]:
+    """Our seconds, and each peer's as a multiple."""
     X = rows_of(cell, rng)
     floats = X if cell.dtype == "float64" else X.astype(np.float32)
     start = starting_centers(floats, cell.k)
@@ -173,9 +173,20 @@ def measure(cell: Cell, rng: np.random.Generator) -> tuple[float, str, float]:
         seconds, passes = best_time(ours, BUDGET, rest=0.05)
         # Rounding can end a fit early or late, so each peer is scaled to our number of passes.
         timed = {name: best_time(call, BUDGET, rest=0.05) for name, call in calls.items()}
-    ratios = {name: time / count * passes / seconds for name, (time, count) in timed.items()}
-    fastest = min(ratios, key=ratios.__getitem__)
-    return seconds, fastest, ratios[fastest]
+    return seconds, {name: time / count * passes / seconds for name, (time, count) in timed.items()}
+
+
+def summary(group: str, cells: dict[Cell, dict[str, float]]) -> list[object]:
+    lowest = {cell: min(ratios.values()) for cell, ratios in cells.items()}
+    worst = min(lowest, key=lowest.__getitem__)
+    return [
+        group,
+        len(cells),
+        f"{geometric_mean(ratios['scikit-learn'] for ratios in cells.values()):.1f}x",
+        f"**{geometric_mean(lowest.values()):.1f}x**",
+        sum(ratio < 1 for ratio in lowest.values()),
+        f"{lowest[worst]:.1f}x: {worst}",
+    ]
 
 
 def main() -> None:
@@ -187,23 +198,20 @@ def main() -> None:
     logging.disable(logging.INFO)
     warnings.simplefilter("ignore")  # of too few distinct rows
 
-    groups: dict[str, dict[Cell, float]] = {}
+    groups: dict[str, dict[Cell, dict[str, float]]] = {}
     cells = draw(np.random.default_rng(arguments.seed), LARGE if arguments.large else 1)
     for index, cell in zip(range(arguments.cells), cells, strict=False):
-        seconds, peer, ratio = measure(cell, np.random.default_rng((arguments.seed, index)))
-        print(f"{ratio:5.1f}x {peer:12} {seconds * 1e3:8.2f} ms  {cell}", flush=True)
-        groups.setdefault(cell.group, {})[cell] = ratio
+        seconds, ratios = measure(cell, np.random.default_rng((arguments.seed, index)))
+        peer = min(ratios, key=ratios.__getitem__)
+        print(f"{ratios[peer]:5.1f}x {peer:12} {seconds * 1e3:8.2f} ms  {cell}", flush=True)
+        groups.setdefault(cell.group, {})[cell] = ratios
 
-    def summary(group: str) -> list[object]:
-        ratios = groups[group]
-        worst, mean = min(ratios, key=ratios.__getitem__), geometric_mean(ratios.values())
-        slower = sum(ratio < 1 for ratio in ratios.values())
-        return [group, len(ratios), f"**{mean:.1f}x**", slower, f"{ratios[worst]:.1f}x: {worst}"]
-
-    header = ["against the fastest peer", "cells", "geometric mean", "slower", "worst"]
+    header = ["geometric means", "cells", "against scikit-learn", "against the fastest"]
     publish(
         "sweep",
-        table(header, map(summary, sorted(groups))),
+        table(
+            [*header, "cells lost", "worst"], (summary(*each) for each in sorted(groups.items()))
+        ),
         f"Seed {arguments.seed}. " + setting("numba", "scikit-learn", "faiss-cpu"),
     )
 
