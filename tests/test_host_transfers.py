@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 from samples import blobs
 
 import xpkmeans
-from xpkmeans._engines import portable
+from xpkmeans._engines.portable import engine as portable
 
 SMALL = 8
 """The most numbers in one read."""

@@ -6,13 +6,13 @@ from typing import Any, Literal
 import numpy as np
 
 from ._algorithm.monitor import Callback
-from ._assigning import assign_on
-from ._batched_assigning import assign_batched
 from ._boundary import options
 from ._boundary.arrays import as_matrix, as_real_array, check_shape
 from ._boundary.placement import run_placed
 from ._boundary.source import as_source, as_weights
-from ._fitting import check_request, fit_on
+from ._calls.assigning import assign_on
+from ._calls.batched_assigning import assign_batched
+from ._calls.fitting import check_request, fit_on
 from ._namespace import Array
 from ._result import KMeansResult
 

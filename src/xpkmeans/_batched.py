@@ -19,10 +19,10 @@ from ._boundary.placement import Site
 from ._boundary.prepare import Prepared
 from ._boundary.problems import Batch, as_batch, naming, prepare_stack
 from ._boundary.transfer import like
-from ._fitting import Request, check_request, demand_of, prepare_fit, too_few_rows
+from ._calls.fitting import Request, check_request, demand_of, prepare_fit, too_few_rows
+from ._calls.scheduling import Part, Work, run_batch
 from ._namespace import Array
 from ._result import BatchedKMeansResult
-from ._scheduling import Part, Work, run_batch
 
 
 def kmeans_batched(

@@ -12,8 +12,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from samples import blobs, near_ties
 
 import xpkmeans
-from xpkmeans import _batched, _scheduling
-from xpkmeans._engines import portable
+from xpkmeans import _batched
+from xpkmeans._calls import scheduling as _scheduling
+from xpkmeans._engines.portable import engine as portable
 from xpkmeans._engines.scatter_add import scatter_add
 from xpkmeans._namespace import to_host
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from samples import blobs
 
-from xpkmeans._engines import portable
+from xpkmeans._engines.portable import engine as portable
 
 
 def peak_bytes(backend, X, k):

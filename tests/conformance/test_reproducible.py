@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from samples import blobs
 
 import xpkmeans
-from xpkmeans._engines import portable
+from xpkmeans._engines.portable import engine as portable
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])

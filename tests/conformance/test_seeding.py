@@ -10,8 +10,7 @@ from numpy.testing import assert_array_equal
 from samples import blobs
 
 import xpkmeans
-from xpkmeans._algorithm import plus_plus, pools
-from xpkmeans._algorithm.seeding import SEEDINGS
+from xpkmeans._algorithm.seeding import SEEDINGS, plus_plus, pools
 from xpkmeans._namespace import to_host
 
 each_seeding = pytest.mark.parametrize("init", ["k-means++", "k-means||"])

@@ -9,13 +9,13 @@ from .._data import Data, PerRow
 from .._engines.protocol import Engine
 from .._engines.scatter_add import clusters_of, count_labels
 from .._namespace import Array
-from .deep import search_deeply
-from .line import solve_line
 from .lloyd import Rules, Run
 from .monitor import Monitor
+from .refinement.deep import search_deeply
+from .refinement.line import solve_line
+from .refinement.swaps import swap_centers
 from .search import Search
 from .seeding import RANDOM_SEEDINGS, SEEDINGS
-from .swaps import swap_centers
 
 
 @dataclass(frozen=True, slots=True)

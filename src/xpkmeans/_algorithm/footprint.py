@@ -3,9 +3,9 @@
 from .._engines.points import TABLE_ELEMENTS
 from .fit import Plan
 from .grouping import COPY_ELEMENTS
-from .pools import pool_size
 from .samples import row_values
-from .thinning import count_seeds
+from .seeding.pools import pool_size
+from .seeding.thinning import count_seeds
 
 # Bytes for each row: labels, costs and running totals, of which a phase holds a few at a time.
 _ASSIGN_ROW = 20

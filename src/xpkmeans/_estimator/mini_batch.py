@@ -15,7 +15,14 @@ from .._boundary.picking import pick_rows
 from .._boundary.placement import run_placed
 from .._boundary.source import Source
 from .._boundary.transfer import gpu_index
-from .._mini_batching import Memory, Outcome, Settings, first_step_on, fit_batches_on, next_step_on
+from .._calls.mini_batching import (
+    Memory,
+    Outcome,
+    Settings,
+    first_step_on,
+    fit_batches_on,
+    next_step_on,
+)
 from .._namespace import Array, to_host
 from .base import CenterModel, weights_for
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from .._data import Data
-from .._engines.points import TABLE_ELEMENTS, TIE, distances_among
-from .._namespace import Array
+from ..._data import Data
+from ..._engines.points import TABLE_ELEMENTS, TIE, distances_among
+from ..._namespace import Array
+from ..sampling import uniform
 from .pools import FAIR_SHARE, Pool
-from .sampling import uniform
 
 # Seeds are picked in batches of this share of those before them, so that few collide.
 _BATCH_SHARE = 1 / 16

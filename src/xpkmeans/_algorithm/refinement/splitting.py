@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-from .._data import Data, PerRow, chunks
-from .._engines.points import TABLE_ELEMENTS, tiny
-from .._namespace import Array
-from .gaps import Gaps, SparseGaps
+from ..._data import Data, PerRow, chunks
+from ..._engines.points import TABLE_ELEMENTS, tiny
+from ..._namespace import Array
+from ..gaps import Gaps, SparseGaps
+from ..samples import row_values, stays_sparse
 from .members import sample_clusters
-from .samples import row_values, stays_sparse
 
 # Enough rows to see two groups in a cluster, or as few as must do where rows are very long.
 _MOST_ROWS = 96

@@ -13,9 +13,9 @@ from typing import NamedTuple
 import array_api_compat as compat
 import numpy as np
 
-from .._data import Data, chunks
-from .._namespace import Array, namespace, to_host
-from .origin import median
+from ..._data import Data, chunks
+from ..._namespace import Array, namespace, to_host
+from ..origin import median
 
 _ORIGIN_SAMPLE = 63
 # The largest magnitude is scaled to here: float32 then holds the squared norm of any row, and

@@ -7,18 +7,18 @@ once they have become means.
 
 import numpy as np
 
-from .._data import Data
-from .._engines.points import Points, tiny
-from .._engines.protocol import Engine
-from .._engines.scatter_add import scatter_add
-from .._namespace import Array, to_host
-from .lloyd import Rules, Run, lloyd
-from .per_row import first_cluster, total
+from ..._data import Data
+from ..._engines.points import Points, tiny
+from ..._engines.protocol import Engine
+from ..._engines.scatter_add import scatter_add
+from ..._namespace import Array, to_host
+from ..lloyd import Rules, Run, lloyd
+from ..per_row import first_cluster, total
+from ..samples import row_values
+from ..sphere import onto_sphere
+from ..update import adopt
 from .plus_plus import greedy_plus_plus, lower_costs
 from .pools import WIDE_COLUMNS
-from .samples import row_values
-from .sphere import onto_sphere
-from .update import adopt
 
 # The merges take a table of all pairs of seeds.
 _MOST_SEEDS = 2048

@@ -4,12 +4,12 @@ from functools import cached_property
 
 import numpy as np
 
-from .._data import Data
-from .._namespace import Array
-from .portable_filter import Filter
-from .portable_sums import Sums, gaps
-from .protocol import Engine, Tally
-from .scatter_add import affordable, clusters_of
+from ..._data import Data
+from ..._namespace import Array
+from ..protocol import Engine, Tally
+from ..scatter_add import affordable, clusters_of
+from .filter import Filter
+from .sums import Sums, gaps
 
 # Elements in a chunk's temporaries: cache-sized on the host, enough to fill a GPU elsewhere.
 _HOST_CHUNK = 1 << 19

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._data import Data, PerRow
-from .._engines.points import tiny
-from .._engines.sparse.csr import Sample
-from .._namespace import Array
-from .samples import row_values, stays_sparse, take_sparse
-from .sampling import draw, spaced
+from ..._data import Data, PerRow
+from ..._engines.points import tiny
+from ..._engines.sparse.csr import Sample
+from ..._namespace import Array
+from ..samples import row_values, stays_sparse, take_sparse
+from ..sampling import draw, spaced
 
 FAIR_SHARE = 1 / 64
 """Rows drawn by their cost stop being a fair sample once new seeds leave only this share of it."""

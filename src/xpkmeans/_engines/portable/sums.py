@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
-from .._data import Data, chunks
-from .._namespace import Array
-from .protocol import Tally
-from .scatter_add import clusters_of, scatter_add
+from ..._data import Data, chunks
+from ..._namespace import Array
+from ..protocol import Tally
+from ..scatter_add import clusters_of, scatter_add
 
 # A cluster is summed again once its rounding errors may be this many times those of a fresh sum.
 _MOST_TRAFFIC = 64

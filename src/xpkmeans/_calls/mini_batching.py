@@ -8,25 +8,25 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ._algorithm import mini_batch
-from ._algorithm.fit import Plan, fit
-from ._algorithm.footprint import fit_bytes
-from ._algorithm.lloyd import Rules
-from ._algorithm.mini_batch import Progress, State, Stopping
-from ._algorithm.monitor import Monitor
-from ._algorithm.per_row import total, totals_by_label
-from ._algorithm.seeding import RANDOM_SEEDINGS, SEEDINGS
-from ._boundary import scaling
-from ._boundary.batches import Batches, row_bytes
-from ._boundary.budget import Demand
-from ._boundary.placement import Site
-from ._boundary.prepare import Prepared, prepare
-from ._boundary.source import Source
-from ._boundary.transfer import beside, like
-from ._data import Data
-from ._engines.protocol import Engine
-from ._fitting import as_result
-from ._namespace import Array, to_host
+from .._algorithm import mini_batch
+from .._algorithm.fit import Plan, fit
+from .._algorithm.footprint import fit_bytes
+from .._algorithm.lloyd import Rules
+from .._algorithm.mini_batch import Progress, State, Stopping
+from .._algorithm.monitor import Monitor
+from .._algorithm.per_row import total, totals_by_label
+from .._algorithm.seeding import RANDOM_SEEDINGS, SEEDINGS
+from .._boundary import scaling
+from .._boundary.batches import Batches, row_bytes
+from .._boundary.budget import Demand
+from .._boundary.placement import Site
+from .._boundary.prepare import Prepared, prepare
+from .._boundary.source import Source
+from .._boundary.transfer import beside, like
+from .._data import Data
+from .._engines.protocol import Engine
+from .._namespace import Array, to_host
+from .fitting import as_result
 
 # Each purpose has its own stream of random numbers, so how far one is drawn ahead changes nothing.
 _SAMPLING, _SEEDING, _BATCHING, _MOVING = range(4)

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._namespace import Array
+from ..._namespace import Array
+from ..search import Search
+from ..update import Update, adopt
 from .hartigan import move_rows
-from .search import Search
 from .shakes import breathe, swap_at_random
-from .update import Update, adopt
 
 # The search ends after this many trials in a row without a clear gain.
 _LEAST_PATIENCE = 50

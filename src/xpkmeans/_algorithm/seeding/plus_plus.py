@@ -9,13 +9,13 @@ import math
 
 import numpy as np
 
-from .._data import Data, PerRow
-from .._engines.protocol import Engine
-from .._namespace import Array
+from ..._data import Data, PerRow
+from ..._engines.protocol import Engine
+from ..._namespace import Array
+from ..per_row import first_cluster, total, totals_by_label
+from ..sampling import draw
 from .greedy import pick
-from .per_row import first_cluster, total, totals_by_label
 from .pools import draw_pool
-from .sampling import draw
 
 # A stage tries for twice the seeds that the last one yielded, and at least this many.
 _LEAST_STAGE = 16

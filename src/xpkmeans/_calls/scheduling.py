@@ -9,12 +9,12 @@ from typing import Any, NamedTuple, TypeAlias
 
 import array_api_compat as compat
 
-from ._boundary.placement import Site, run_placed
-from ._boundary.problems import Batch
-from ._data import chunks
-from ._engines.direct import DirectEngine
-from ._engines.portable import PortableEngine
-from ._namespace import Array, namespace, on_device_of, to_host
+from .._boundary.placement import Site, run_placed
+from .._boundary.problems import Batch
+from .._data import chunks
+from .._engines.direct import DirectEngine
+from .._engines.portable import PortableEngine
+from .._namespace import Array, namespace, on_device_of, to_host
 
 # Up to this n * (k + 100) * (d + 64), a CPU spends longer starting a pass than making it.
 _SMALL_WORK = 1 << 22
@@ -92,7 +92,7 @@ def _stacked(work: Work, stack_site: Site, site: Site, problems: range) -> Itera
 
 
 def _on_threads(work: Work, site: Site) -> Iterator[Part]:
-    from ._engines.cpu import plan, pool
+    from .._engines.cpu import plan, pool
 
     b, n, d = work.batch.X.shape
     n_threads, size = min(pool.thread_limit(), b), plan.search_work(n, d, work.k)

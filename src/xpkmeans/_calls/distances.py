@@ -5,15 +5,15 @@ from dataclasses import replace
 import array_api_compat as compat
 import numpy as np
 
-from ._algorithm.footprint import assign_bytes
-from ._boundary import scaling
-from ._boundary.budget import Demand
-from ._boundary.placement import Site
-from ._boundary.prepare import prepare
-from ._boundary.source import Source
-from ._data import Data, chunks
-from ._engines.origin import median
-from ._namespace import Array, to_host
+from .._algorithm.footprint import assign_bytes
+from .._boundary import scaling
+from .._boundary.budget import Demand
+from .._boundary.placement import Site
+from .._boundary.prepare import prepare
+from .._boundary.source import Source
+from .._data import Data, chunks
+from .._engines.origin import median
+from .._namespace import Array, to_host
 
 # Values in a block's temporaries: cache-sized on the host, enough to fill a GPU elsewhere.
 _HOST_BLOCK = 1 << 16
@@ -39,7 +39,7 @@ def distances_on(
     ready = prepare(X, site, demand, is_spherical=is_spherical, centers=centers)
     data, half_scale = ready.engine.data, ready.half_scale
     if ready.engine.name == "cpu" and not X.is_sparse:
-        from ._engines.cpu.table import distance_table
+        from .._engines.cpu.table import distance_table
 
         return ready.export_rows(data.map_rows(distance_table, ready.centers, half_scale or 1.0))
     return ready.export_rows(data.map_rows(_table, ready.centers, half_scale, rows))

@@ -5,23 +5,23 @@ from typing import Any
 
 import numpy as np
 
-from ._algorithm.empty import REPAIRS
-from ._algorithm.fit import Plan, fit, outcome_of
-from ._algorithm.footprint import fit_bytes
-from ._algorithm.lloyd import Rules
-from ._algorithm.monitor import Callback, Monitor
-from ._algorithm.search import Search
-from ._algorithm.seeding import SEEDINGS
-from ._boundary import options
-from ._boundary.arrays import shaped
-from ._boundary.budget import Demand
-from ._boundary.notice import warn
-from ._boundary.placement import Site
-from ._boundary.prepare import Prepared, prepare
-from ._boundary.source import Source
-from ._boundary.transfer import like
-from ._namespace import Array
-from ._result import KMeansResult
+from .._algorithm.empty import REPAIRS
+from .._algorithm.fit import Plan, fit, outcome_of
+from .._algorithm.footprint import fit_bytes
+from .._algorithm.lloyd import Rules
+from .._algorithm.monitor import Callback, Monitor
+from .._algorithm.search import Search
+from .._algorithm.seeding import SEEDINGS
+from .._boundary import options
+from .._boundary.arrays import shaped
+from .._boundary.budget import Demand
+from .._boundary.notice import warn
+from .._boundary.placement import Site
+from .._boundary.prepare import Prepared, prepare
+from .._boundary.source import Source
+from .._boundary.transfer import like
+from .._namespace import Array
+from .._result import KMeansResult
 
 _TYPICAL_ITERATIONS = 25
 

@@ -5,14 +5,14 @@ from typing import TypeAlias
 
 import numpy as np
 
-from .._data import Data, PerRow
-from .._engines.protocol import Engine
-from .._namespace import Array
+from ..._data import Data, PerRow
+from ..._engines.protocol import Engine
+from ..._namespace import Array
+from ..per_row import first_cluster, lowest
+from ..update import adopt
 from .parallel import parallel_plus_plus
-from .per_row import first_cluster, lowest
 from .plus_plus import greedy_plus_plus
 from .thinning import auto_seeds
-from .update import adopt
 
 Seeding: TypeAlias = Callable[[Engine, int, np.random.Generator], Array]
 

@@ -2,19 +2,19 @@
 
 import numpy as np
 
-from ._algorithm.footprint import assign_bytes
-from ._algorithm.per_row import total
-from ._boundary import scaling
-from ._boundary.budget import Demand
-from ._boundary.holding import hold
-from ._boundary.placement import Site
-from ._boundary.prepare import Prepared, prepare
-from ._boundary.recipe import Recipe
-from ._boundary.source import Source
-from ._boundary.transfer import like
-from ._data import Data
-from ._engines import direct
-from ._namespace import Array, to_host
+from .._algorithm.footprint import assign_bytes
+from .._algorithm.per_row import total
+from .._boundary import scaling
+from .._boundary.budget import Demand
+from .._boundary.holding import hold
+from .._boundary.placement import Site
+from .._boundary.prepare import Prepared, prepare
+from .._boundary.recipe import Recipe
+from .._boundary.source import Source
+from .._boundary.transfer import like
+from .._data import Data
+from .._engines import direct
+from .._namespace import Array, to_host
 
 # So few rows are compared with every centre sooner than a filter is set up.
 _FEW_ROWS = 8

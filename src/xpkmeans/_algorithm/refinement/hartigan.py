@@ -4,13 +4,13 @@ Lloyd's iteration overlooks that a row pulls its own centre towards itself, so i
 that these moves leave. The smaller the clusters, the more that matters.
 """
 
-from .._data import Data, PerRow
-from .._engines.points import TIE, Points
-from .._engines.protocol import Engine
-from .._namespace import Array
+from ..._data import Data, PerRow
+from ..._engines.points import TIE, Points
+from ..._engines.protocol import Engine
+from ..._namespace import Array
+from ..per_row import copy, relabel
+from ..update import Update, adopt
 from .pairs import disjoint
-from .per_row import copy, relabel
-from .update import Update, adopt
 
 # Longer chains of moves occur only in large clusters, where each saves next to nothing.
 _MOST_ROUNDS = 30

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from .._data import Data, PerRow
-from .._namespace import Array
+from ..._data import Data, PerRow
+from ..._namespace import Array
 
 
 class _Members(NamedTuple):

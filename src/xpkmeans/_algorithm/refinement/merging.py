@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from .._data import Data, chunks
-from .._engines.points import TABLE_ELEMENTS, Points, tiny
-from .._namespace import Array
-from .grouping import look_up
+from ..._data import Data, chunks
+from ..._engines.points import TABLE_ELEMENTS, Points, tiny
+from ..._namespace import Array
+from ..grouping import look_up
 from .pairs import disjoint
 
 

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._namespace import Array
+from ..._namespace import Array
+from ..sampling import draw, spaced
+from ..search import Search
 from .merging import merge_down
-from .sampling import draw, spaced
-from .search import Search
 
 # A breath adds up to this share of k. More would amount to a fresh start.
 _DEEPEST_BREATH = 0.5

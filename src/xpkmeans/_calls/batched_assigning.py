@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from ._algorithm.footprint import assign_bytes
-from ._assigning import assign_on
-from ._boundary.arrays import check_shape
-from ._boundary.budget import Demand
-from ._boundary.placement import Site
-from ._boundary.problems import Batch, as_batch, naming, prepare_stack
-from ._namespace import Array
-from ._scheduling import Part, Work, run_batch
+from .._algorithm.footprint import assign_bytes
+from .._boundary.arrays import check_shape
+from .._boundary.budget import Demand
+from .._boundary.placement import Site
+from .._boundary.problems import Batch, as_batch, naming, prepare_stack
+from .._namespace import Array
+from .assigning import assign_on
+from .scheduling import Part, Work, run_batch
 
 
 def assign_batched(

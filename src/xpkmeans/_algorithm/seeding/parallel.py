@@ -5,15 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._data import Data, PerRow
-from .._engines.protocol import Engine
-from .._engines.sparse import SparseEngine, csr
-from .._namespace import Array
-from .per_row import first_cluster, total, totals_by_label
+from ..._data import Data, PerRow
+from ..._engines.protocol import Engine
+from ..._engines.sparse import SparseEngine, csr
+from ..._namespace import Array
+from ..per_row import first_cluster, total, totals_by_label
+from ..samples import stays_sparse
+from ..sampling import draw, spaced
 from .plus_plus import first_seed, greedy_plus_plus, lower_costs
 from .pools import FAIR_SHARE
-from .samples import stays_sparse
-from .sampling import draw, spaced
 
 # Five rounds of about k draws, as Bahmani et al. advise. A small k gets more, at little cost.
 _ROUNDS = 5

@@ -7,12 +7,12 @@ less its score, sum^2 / weight, so the best cuts are those of the highest total 
 from dataclasses import replace
 from typing import NamedTuple
 
-from .._data import Data, chunks
-from .._engines.protocol import Engine
-from .._namespace import Array
-from .grouping import first_of_each
-from .search import Search
-from .update import adopt
+from ..._data import Data, chunks
+from ..._engines.protocol import Engine
+from ..._namespace import Array
+from ..grouping import first_of_each
+from ..search import Search
+from ..update import adopt
 
 # Rounding errors go with the known inertia, so a far lower one is worth another solution.
 _RESOLVING_FALL = 2.0**-10

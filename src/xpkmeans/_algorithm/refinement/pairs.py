@@ -1,7 +1,7 @@
 """Chooses pairs of clusters that can all change at once, because no two share a cluster."""
 
-from .._data import Data
-from .._namespace import Array
+from ..._data import Data
+from ..._namespace import Array
 
 
 def disjoint(data: Data, firsts: Array, seconds: Array) -> Array:

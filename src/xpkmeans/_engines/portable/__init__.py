@@ -1,0 +1,5 @@
+"""The engine for any array API namespace."""
+
+from .engine import PortableEngine
+
+__all__ = ["PortableEngine"]
