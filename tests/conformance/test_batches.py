@@ -13,7 +13,7 @@ from samples import blobs, near_ties
 
 import xpkmeans
 from xpkmeans import _batched
-from xpkmeans._calls import scheduling as _scheduling
+from xpkmeans._calls import scheduling
 from xpkmeans._engines.portable import engine as portable
 from xpkmeans._engines.scatter_add import scatter_add
 from xpkmeans._namespace import to_host
@@ -24,8 +24,8 @@ QUICK = ("cpu", "numpy", "tiny", "cupy-standin", "cupy", "cuda")
 @pytest.fixture(autouse=True)
 def _cpu_threads_at_any_size(request, monkeypatch):
     if "backend" in request.fixturenames and request.node.callspec.params["backend"] == "cpu":
-        monkeypatch.setattr(_scheduling, "_SMALL_WORK", 0)
-        monkeypatch.setattr(_scheduling, "_THREAD_WORK", 0)
+        monkeypatch.setattr(scheduling, "_SMALL_WORK", 0)
+        monkeypatch.setattr(scheduling, "_THREAD_WORK", 0)
 
 
 def problems(b=3, n=60, d=3, dtype="float64"):
