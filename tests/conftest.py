@@ -18,6 +18,7 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "only(*names): `backend` takes these backends only")
     config.addinivalue_line("markers", "large: too large for a backend that is slow to call")
     config.addinivalue_line("markers", "engine: calls an engine with per-row arrays")
+    config.addinivalue_line("markers", "batches: passes X with a leading axis")
     config.addinivalue_line("markers", "heavy: set on each test that does not run by default")
     if unknown := declared() - PACKAGES.keys():
         raise pytest.UsageError(f"{VARIABLE} names {sorted(unknown)}; it takes {list(PACKAGES)}")
@@ -64,8 +65,7 @@ def _applies(item):
         or (
             name in (_names(item, "only") or BACKENDS)
             and _parameter(item, "dtype") not in BACKENDS[name].lacks
-            and (BACKENDS[name].has_arrays or not item.get_closest_marker("engine"))
-            and not (name in ("cuda-interpreted", "dask") and item.get_closest_marker("large"))
+            and not any(map(item.get_closest_marker, BACKENDS[name].spared))
         )
     )
 

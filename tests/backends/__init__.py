@@ -31,8 +31,8 @@ class Backend:
     """Large cases scale down to this."""
     lacks = ()
     """Dtypes that the library does not have."""
-    has_arrays = True
-    """Whether its engine takes and gives per-row values as plain arrays."""
+    spared = ()
+    """The markers of the tests that do not apply."""
 
     def active(self):
         """A context in which the backend works."""
@@ -103,7 +103,7 @@ class Tiny(Backend):
 
 
 class Sharded(Cpu):
-    has_arrays = False
+    spared = ("engine",)
 
     def make_engine(self, X, weights=None):
         X, site = as_source(self.put(X)), placement.Site("cpu", to_host, self.engine_class())
@@ -127,6 +127,7 @@ class Dask(Sharded):
     """Uneven chunks, an empty one among them, on the calling thread."""
 
     max_rows = 200_000
+    spared = ("engine", "large", "batches")  # a batch is read into memory
 
     @contextlib.contextmanager
     def active(self):
@@ -204,6 +205,7 @@ class CupyStandIn(Cupy):
 
 class CudaInterpreted(Cuda):
     max_rows = 400
+    spared = ("large",)
 
     @contextlib.contextmanager
     def active(self):

@@ -20,6 +20,8 @@ from xpkmeans._namespace import to_host
 
 QUICK = ("cpu", "numpy", "tiny", "cupy-standin", "cupy", "cuda")
 
+pytestmark = pytest.mark.batches
+
 
 @pytest.fixture(autouse=True)
 def _cpu_threads_at_any_size(request, monkeypatch):

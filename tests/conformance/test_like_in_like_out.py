@@ -50,7 +50,7 @@ def test_arrays_come_back_where_they_came_from(backend):
     assigned = backend.native_assign(X, result.centers)
     fitted = result.centers, result.labels, result.counts, result.membership(), steps[0].centers
     for array in (*fitted, *assigned):
-        is_small = compat.is_dask_array(X) and array.shape[0] != X.shape[0]
+        is_small = compat.is_dask_array(X) and X.shape[0] not in array.shape
         model = X._meta if is_small else X
         assert (type(array), compat.device(array)) == (type(model), compat.device(model))
     assert type(result.inertia) is float
