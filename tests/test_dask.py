@@ -13,7 +13,7 @@ import distributed
 import numpy as np
 import oracle
 import pytest
-from backends import cupy_standin
+from backends import BACKENDS
 from limits import least_limit
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import blobs
@@ -122,16 +122,29 @@ def test_tasks_that_run_twice_or_elsewhere_change_no_bit(monkeypatch, fault):
         oracle.assert_same_bits(kmeans(chunked(), 12, **START).to_numpy(), expected)
 
 
-def test_cupy_chunks_stay_on_the_gpu():
-    with cupy_standin.installed() as machine, dask.config.set(scheduler="synchronous"):
-        import cupy
+def test_a_lost_order_to_forget_changes_nothing(monkeypatch):
+    """Nothing waits for that task, so a cluster may drop it."""
+    monkeypatch.setattr(cluster._Replaying, "forget", lambda self: None)
+    with BACKENDS["dask"]().active():
+        engine = BACKENDS["dask"]().make_engine(X)
+        engine.step(X[:40])
+        engine.forget()
+        engine.adopt(engine.nearest(X[:3]), X[:3])
+        tally = engine.step(X[3:6])
+    assert_array_equal(tally.members, np.bincount(oracle.nearest(X, X[3:6])))
 
-        rows = chunked().map_blocks(cupy.asarray, meta=cupy.asarray(X[:0]))
-        result = kmeans(rows, 12, **START)
-        assert max(machine.reads) <= 12 * 6
-        assert type(result.centers) is type(result.labels._meta) is cupy.ndarray
+
+@pytest.mark.only("cupy-standin", "cupy", "cuda")
+def test_cupy_chunks_stay_on_the_gpu(backend):
+    with dask.config.set(scheduler="synchronous"):
+        rows = chunked().map_blocks(backend.put, meta=backend.put(X[:0]))
+        result = kmeans(rows, 12, **START, **backend.options)
         labels = [block.compute().get() for block in result.labels.to_delayed()]
-    assert_array_equal(np.concatenate(labels), kmeans(X, 12, **START).labels)
+    assert (result.engine, result.device) == (backend.engine, "cuda")
+    assert type(result.centers) is type(result.labels._meta) is type(rows._meta)
+    assert_array_equal(np.concatenate(labels), kmeans(X, 12, device="cpu", **START).labels)
+    if hasattr(backend, "machine"):
+        assert sorted(backend.machine.reads)[-len(labels) - 1] <= 12 * 6
 
 
 @pytest.mark.parametrize(

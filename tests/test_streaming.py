@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from samples import blobs
 
 from xpkmeans import assign, kmeans
-from xpkmeans._boundary import upload
+from xpkmeans._boundary import budget, holding, upload
 
 
 class Reader:
@@ -155,6 +155,25 @@ def test_a_gpu_keeps_the_chunks_that_fit():
             kmeans(X, 5, device="cuda", init=X[:5], max_iter=4)
         uploads.append(sum(machine.uploads))
     assert uploads[1] < 0.75 * uploads[0]
+
+
+def test_a_large_file_is_never_whole_on_the_host_on_its_way_to_a_gpu(monkeypatch):
+    monkeypatch.setattr(budget, "_READ_SPARE_BYTES", 1 << 16)
+    monkeypatch.setattr(budget, "_MOST_ROWS", 2000)
+    reader = Reader(blobs(6000))
+    with cupy_standin.installed():
+        kmeans(reader, 4, device="cuda", random_state=0)
+    assert (reader.n_reads, reader.n_rows) == (3, 6000)
+
+
+@pytest.mark.only("cuda-interpreted")
+@pytest.mark.parametrize("n_kept", [0, 2])
+def test_chunks_on_the_cuda_engine(backend, monkeypatch, n_kept):
+    monkeypatch.setattr(holding, "divide", lambda *_: budget.Division(70, 0, n_kept, True))
+    X, options = blobs(200, 5, dtype="float32"), {"random_state": 0, "max_iter": 3}
+    result = backend.native_kmeans(X, 4, device="cuda", **options)
+    assert_same_fit(result, kmeans(X, 4, device="cpu", **options))
+    assert_same_fit(backend.kmeans(X, 4, **options), result)
 
 
 def test_a_failed_read_leaves_no_pinned_memory():

@@ -91,7 +91,8 @@ def divide(X: Source, site: Site, recipe: Recipe, demand: Demand) -> Division:
     limit = demand.limit or sys.maxsize
     if is_moved:
         free = int(_GPU_SHARE * _free_gpu_bytes())
-        if whole <= min(limit, free):
+        fits_host = X.kind == "memory" or X.nbytes <= _READ_SPARE_BYTES  # it would be read whole
+        if fits_host and whole <= min(limit, free):
             return Division(None, demand.limit and int(limit - whole))
         limit = max(min(limit, demand.own_bytes + free), least)  # per-row values stay on the host
     elif demand.limit is None:

@@ -118,9 +118,9 @@ class _Replaying(Shard):
             return super().advance(call, state)
         past = state.past if state else ()
         done, self._done = self._done, None  # until this call has ended
-        if call.labels is None and done != [earlier.number for earlier in past]:
-            self.engine.forget()
-            for earlier in past:
+        if done != [earlier.number for earlier in past]:
+            self.engine.forget()  # its state may even be for another k
+            for earlier in past if call.labels is None else ():
                 self._tally(earlier)
         state, tally = self._compare(state, self._tally(call))
         if call.labels is None and len(past) >= _LONGEST_PAST:
