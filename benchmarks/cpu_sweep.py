@@ -30,6 +30,8 @@ REAL = {"pixels": 3, "patches4x4": 16, "patches8x8": 64, "embeddings": 384, "fas
 MOST_VALUES, MOST_WORK = 3e7, 1.5e10
 LARGE = 30
 """With `--large`, a cell may take this many times the values and the work."""
+MOST_BOUNDS = 5e8
+"""Elkan's algorithm holds n x k of them."""
 TINY_ROWS = 3_000
 BUDGET = 0.06
 
@@ -130,6 +132,8 @@ def fits(cell: Cell, X: Array, floats: Array, start: Array, weights: Array) -> d
         "Elkan": partial(estimator, KMeans, floats, algorithm="elkan"),
         "Intel": partial(estimator, IntelKMeans, floats),
     }
+    if len(X) * k > MOST_BOUNDS:
+        del calls["Elkan"]
     return calls if cell.dtype == "float64" else calls | {"faiss": with_faiss}
 
 
