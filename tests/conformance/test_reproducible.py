@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from samples import blobs
 
 import xpkmeans
+from xpkmeans._algorithm import update
 from xpkmeans._engines.portable import engine as portable
 
 
@@ -64,3 +65,13 @@ def test_the_seed_decides_the_start(backend, make):
 
     assert_array_equal(centers(1), centers(1))
     assert not np.array_equal(centers(1), centers(2))
+
+
+@pytest.mark.only("cpu", "numpy")
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("block", [1, 20])
+def test_updating_the_centres_in_blocks_changes_no_bit(backend, monkeypatch, metric, block):
+    X = blobs(300, 6, 11)
+    expected = backend.kmeans(X, 11, metric=metric)
+    monkeypatch.setattr(update, "_BLOCK_VALUES", block)
+    oracle.assert_same_bits(backend.kmeans(X, 11, metric=metric), expected)

@@ -2,7 +2,9 @@
 
 from typing import NamedTuple
 
-from .._data import Data
+import numpy as np
+
+from .._data import Data, chunks
 from .._engines.protocol import Engine, Tally
 from .._namespace import Array, to_host
 from .sphere import onto_sphere
@@ -11,6 +13,8 @@ from .sphere import onto_sphere
 _CANCELLATION = 2.0**8
 # Every retake gains some 40 bits, so this many cross the whole range of float64.
 _MAX_RETAKES = 60
+# On the host, more values of centres than this are worked on in blocks that stay in cache.
+_BLOCK_VALUES = 1 << 15
 
 
 class Review(NamedTuple):
@@ -35,6 +39,8 @@ class Update(NamedTuple):
 def means(data: Data, tally: Tally, before: Array) -> Array:
     """The best centres for the tally's partition, to follow the centres `before`."""
     xp = data.xp
+    if blocks := _blocks(data, tally, before):
+        return xp.concat([means(data, *block) for block in blocks])
     is_filled = tally.members > 0
     centers = tally.offsets / xp.where(is_filled, tally.weights, 1.0)[:, None]
     centers += tally.anchors
@@ -45,6 +51,18 @@ def means(data: Data, tally: Tally, before: Array) -> Array:
 
 def review(data: Data, tally: Tally, centers: Array) -> Review:
     xp = data.xp
+    errors, magnitude = _errors(data, tally, centers)
+    flags = xp.concat((tally.scatter > _CANCELLATION * magnitude, tally.members == 0))
+    columns = xp.concat((errors, tally.scatter, xp.astype(flags, data.wide)))
+    totals = xp.sum(xp.reshape(columns, (4 * data.n_problems, -1)), axis=1)
+    return Review(errors, xp.concat((totals, xp.reshape(tally.moved, (-1,)))))
+
+
+def _errors(data: Data, tally: Tally, centers: Array) -> tuple[Array, ...]:
+    """Each cluster's sum of squares about its centre, and the size that its mean must match."""
+    xp = data.xp
+    if blocks := _blocks(data, tally, centers):
+        return tuple(map(xp.concat, zip(*(_errors(data, *block) for block in blocks), strict=True)))
     # sum w|x - c|^2 = sum w|x - a|^2 + (c - a) . (W (c - a) - 2 sum w(x - a)).
     # It is worked in place, since a new k x d array costs more than the arithmetic.
     shifts = centers - tally.anchors
@@ -56,11 +74,18 @@ def review(data: Data, tally: Tally, centers: Array) -> Review:
     # A mean need only be accurate relative to its own size and its cluster's spread.
     shifts += tally.anchors
     shifts *= shifts
-    magnitude = errors + tally.weights * xp.sum(shifts, axis=1)
-    flags = xp.concat((tally.scatter > _CANCELLATION * magnitude, tally.members == 0))
-    columns = xp.concat((errors, tally.scatter, xp.astype(flags, data.wide)))
-    totals = xp.sum(xp.reshape(columns, (4 * data.n_problems, -1)), axis=1)
-    return Review(errors, xp.concat((totals, xp.reshape(tally.moved, (-1,)))))
+    return errors, errors + tally.weights * xp.sum(shifts, axis=1)
+
+
+def _blocks(data: Data, tally: Tally, centers: Array) -> list[tuple[Tally, Array]]:
+    """Runs of the clusters, or none if they are best taken at once."""
+    k, d = centers.shape
+    if k * d <= 2 * _BLOCK_VALUES or k == 1 or data.xp is not np:
+        return []
+    return [
+        (tally._make([*(field[part] for field in tally[:-1]), tally.moved]), centers[part])
+        for part in chunks(k, _BLOCK_VALUES // d)
+    ]
 
 
 def settle(engine: Engine, tally: Tally, centers: Array, verdict: Review) -> Update:
