@@ -19,6 +19,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from samples import blobs
 
 from xpkmeans import assign, kmeans
+from xpkmeans._boundary import budget
 from xpkmeans._engines.shards import cluster
 
 X = blobs(6000, 6, 12)
@@ -94,6 +95,15 @@ def test_chunks_are_computed_once_unless_a_limit_forbids_keeping_them():
     limit = least_limit(kmeans, rows, 12, **START)
     assert_same_fit(kmeans(rows, 12, memory_limit=limit, **START), expected)
     assert len(made) > 3 * expected.n_iter
+
+
+def test_by_default_no_more_chunks_are_kept_than_the_memory_holds(monkeypatch):
+    monkeypatch.setattr(budget, "_READ_SPARE_BYTES", 0)
+    monkeypatch.setattr(distributed.system, "MEMORY_LIMIT", 2 * X.nbytes)  # room for one of three
+    made = []
+    rows = chunked().map_blocks(lambda block, block_id: made.append(block_id) or block, meta=X[:0])
+    assert_same_fit(kmeans(rows, 12, **START), kmeans(X, 12, **START))
+    assert made.count((0, 0)) == 1 < made.count((2, 0))
 
 
 def test_only_tallies_and_a_few_rows_travel(monkeypatch):
@@ -182,6 +192,7 @@ def wait_until(condition):
 def test_a_cluster_survives_faults_and_is_left_clean():
     expected = kmeans(chunked(), 12, **START).to_numpy()
     settings = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
+    settings["memory_limit"] = 1 << 31
     with (
         mock.patch.dict(os.environ),  # a cluster sets OMP_NUM_THREADS here too
         distributed.LocalCluster(host="127.0.0.1", silence_logs=50, **settings) as local,
@@ -197,6 +208,7 @@ def test_a_cluster_survives_faults_and_is_left_clean():
         def is_clean():
             return not any(client.run(lambda dask_worker: len(dask_worker.data)).values())
 
+        assert budget._dask_memory() == 2 * settings["memory_limit"]
         result = kmeans(chunked(), 12, callback=kill_a_worker, **START).to_numpy()
         oracle.assert_same_bits(result, expected)
         client.wait_for_workers(2)
