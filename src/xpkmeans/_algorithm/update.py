@@ -83,7 +83,7 @@ def _blocks(data: Data, tally: Tally, centers: Array) -> list[tuple[Tally, Array
     if k * d <= 2 * _BLOCK_VALUES or k == 1 or data.xp is not np:
         return []
     return [
-        (tally._make([*(field[part] for field in tally[:-1]), tally.moved]), centers[part])
+        (Tally._make([*(field[part] for field in tally[:-1]), tally.moved]), centers[part])
         for part in chunks(k, _BLOCK_VALUES // d)
     ]
 
