@@ -20,8 +20,8 @@ _CENTER_VALUE = 96
 _TABLE_VALUE = 48
 
 
-def assign_bytes(n: int, d: int, k: int) -> int:
-    return _ASSIGN_ROW * n + _CENTER_VALUE * k * d
+def assign_bytes(n: int, d: int, k: int, is_weighted: bool = False) -> int:
+    return (_ASSIGN_ROW + _WEIGHT_ROW * is_weighted) * n + _CENTER_VALUE * k * d
 
 
 def fit_bytes(

@@ -5,12 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from .._data import Data, chunks
-from .._engines.protocol import Engine, Tally
+from .._engines.protocol import CANCELLATION, Engine, Tally
 from .._namespace import Array, to_host
 from .sphere import onto_sphere
 
-# Moments about a far anchor cancel. They are taken again once this ratio of their size is lost.
-_CANCELLATION = 2.0**8
 # Every retake gains some 40 bits, so this many cross the whole range of float64.
 _MAX_RETAKES = 60
 # On the host, more values of centres than this are worked on in blocks that stay in cache.
@@ -52,7 +50,7 @@ def means(data: Data, tally: Tally, before: Array) -> Array:
 def review(data: Data, tally: Tally, centers: Array) -> Review:
     xp = data.xp
     errors, magnitude = _errors(data, tally, centers)
-    flags = xp.concat((tally.scatter > _CANCELLATION * magnitude, tally.members == 0))
+    flags = xp.concat((tally.scatter > CANCELLATION * magnitude, tally.members == 0))
     columns = xp.concat((errors, tally.scatter, xp.astype(flags, data.wide)))
     totals = xp.sum(xp.reshape(columns, (4 * data.n_problems, -1)), axis=1)
     return Review(errors, xp.concat((totals, xp.reshape(tally.moved, (-1,)))))
@@ -112,7 +110,7 @@ def settle_each(engine: Engine, tally: Tally, centers: Array, verdict: Review) -
 
 
 def _is_sharp(distortion: float, scatter: float, n_blurred: float) -> bool:
-    return not n_blurred and scatter <= _CANCELLATION * distortion
+    return not n_blurred and scatter <= CANCELLATION * distortion
 
 
 def adopt(engine: Engine, labels: Array, anchors: Array) -> Update:

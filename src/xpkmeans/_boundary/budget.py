@@ -104,7 +104,8 @@ def divide(X: Source, site: Site, recipe: Recipe, demand: Demand) -> Division:
 
     rows = least_rows + int((limit - least) / 4 / costs.working)
     rows = min(rows, max(min(_MOST_ROWS, int(_MOST_BYTES / costs.working)), least_rows), n)
-    rows = _aligned(X, rows)
+    if X.file_chunk_rows <= rows:  # so that none of the file's chunks is decoded twice
+        rows -= rows % X.file_chunk_rows
     n_chunks = -(-n // rows)
     left = max(limit - fixed - rows * costs.working - _CHUNK_BYTES * n_chunks, 0)
     tallies = n_chunks * _TALLY_BYTES * demand.k * (d + 8)
@@ -146,12 +147,6 @@ def _row_costs(X: Source, site: Site, recipe: Recipe) -> _RowCosts:
     )
     # One block is being read while another is worked on.
     return _RowCosts(held + engine, held + engine + 2 * stored + _WORKING_ROW_BYTES)
-
-
-def _aligned(X: Source, rows: int) -> int:
-    """A whole number of the file's own chunks, so that none is decoded twice."""
-    own = getattr(X.rows, "chunks", None) if X.kind == "disk" else None
-    return rows - rows % own[0] if own and isinstance(own[0], int) and own[0] <= rows else rows
 
 
 def _free_gpu_bytes() -> int:

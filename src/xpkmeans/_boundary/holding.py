@@ -54,8 +54,7 @@ def hold(
         shards = _cluster(X, data, recipe, opener, division)
     else:
         shards = _stream(X, site, data, opener, division)
-    n_stored = X.rows.nnz if X.is_sparse else None
-    sharded = replace(ShardedData(**vars(data)), X=shards, weights=None, n_stored=n_stored)
+    sharded = replace(ShardedData(**vars(data)), X=shards, weights=None, n_stored=X.n_stored)
     if weights is not None:
         sharded = replace(sharded, weights=sharded.map(_weights))
     can_skip = division.can_skip and data.xp is np

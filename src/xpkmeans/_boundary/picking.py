@@ -43,8 +43,7 @@ def pick(values: Array, indexes: NDArray[np.intp]) -> Array:
 
 def _read(X: Source, ascending: NDArray[np.intp]) -> Array:
     """By whole chunks of the file, so that none is decoded twice."""
-    own = (getattr(X.rows, "chunks", None) or (1,))[0]
-    own = own if isinstance(own, int) else 1
+    own = X.file_chunk_rows
     size = own * max(_READ_VALUES // (own * X.shape[1]), 1)
     rows = np.empty((len(ascending), X.shape[1]), X.model.dtype)
     edges = np.flatnonzero(np.diff(ascending // size, prepend=-1, append=-1))

@@ -50,6 +50,17 @@ class Source(NamedTuple):
         bits = "".join(filter(str.isdigit, dtype_name(self.model.dtype))) or "8"
         return n * d * int(bits) // 8
 
+    @property
+    def n_stored(self) -> int | None:
+        """The values that sparse rows store."""
+        return int(self.rows.nnz) if self.is_sparse else None
+
+    @property
+    def file_chunk_rows(self) -> int:
+        """The rows that a file decodes together: 1 if it has no such chunks."""
+        own = getattr(self.rows, "chunks", None) if self.kind == "disk" else None
+        return own[0] if own and isinstance(own[0], int) else 1
+
     def read(self, rows: slice) -> Array:
         """Those rows in memory, on their own device. Not for Dask."""
         try:

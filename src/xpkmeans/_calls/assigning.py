@@ -20,8 +20,6 @@ from .._namespace import Array, to_host
 _FEW_ROWS = 8
 # Rows up to this length are checked sooner by a pass of their own than by their costs.
 _SHORT_ROW = 32
-# A weight, its scaled copy, and its product with a cost.
-_WEIGHT_ROW_BYTES = 24
 
 
 def assign_on(
@@ -74,8 +72,8 @@ def inertia_on(
     is_spherical: bool,
     memory_limit: int | None,
 ) -> float:
-    k, weight_bytes = centers.shape[0], 0 if weights is None else _WEIGHT_ROW_BYTES * X.shape[0]
-    demand = Demand(k, assign_bytes(*X.shape, k) + weight_bytes, memory_limit)
+    k = centers.shape[0]
+    demand = Demand(k, assign_bytes(*X.shape, k, weights is not None), memory_limit)
     ready = prepare(X, site, demand, is_spherical=is_spherical, weights=weights, centers=centers)
     costs = ready.engine.assign(ready.centers)[1]
     return ready.restore_total(float(total(ready.engine.data, costs)))

@@ -12,7 +12,7 @@ from .._boundary.placement import Site
 from .._boundary.prepare import prepare
 from .._boundary.source import Source
 from .._data import Data, chunks
-from .._engines.origin import median
+from .._engines.points import origin_of
 from .._namespace import Array, to_host
 
 # Values in a block's temporaries: cache-sized on the host, enough to fill a GPU elsewhere.
@@ -23,7 +23,6 @@ _LIMITED_BLOCK = 1 << 14
 _LEAST_ROWS = 256
 # Squares from products keep this share of their bits, or are taken again by differences.
 _KEPT_BITS = 0.6
-_ORIGIN_SAMPLE = 15
 
 
 def distances_on(
@@ -51,7 +50,7 @@ class _Squares:
     def __init__(self, data: Data, centers: Array) -> None:
         self._data, self._centers, xp = data, centers, data.xp
         if data.is_plain:  # sparse rows must stay as they are
-            self._origin = median(data, centers[:: -(-centers.shape[0] // _ORIGIN_SAMPLE), :])
+            self._origin = origin_of(data, centers)
             centers = centers - self._origin
         self._norms = xp.sum(centers * centers, axis=1)
         # Reshaping lays them out by column, as a sparse product wants them.

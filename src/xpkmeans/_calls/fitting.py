@@ -98,8 +98,8 @@ def fit_on(site: Site, *, X: Source, weights: Array | None, request: Request) ->
 
 
 def demand_of(X: Source, weights: Array | None, request: Request) -> Demand:
-    plan, n_stored = request.plan, X.rows.nnz if X.is_sparse else None
-    own_bytes = fit_bytes(*X.shape, plan, request.init_name, weights is not None, n_stored)
+    plan = request.plan
+    own_bytes = fit_bytes(*X.shape, plan, request.init_name, weights is not None, X.n_stored)
     return Demand(plan.k, own_bytes, request.memory_limit)
 
 

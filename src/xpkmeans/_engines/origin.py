@@ -3,10 +3,10 @@
 from .._data import Data
 from .._namespace import Array
 
-_SAMPLE_ROWS = 63
+SAMPLE_ROWS = 63
 
 
-def sample_rows(data: Data, count: int = _SAMPLE_ROWS) -> Array:
+def sample_rows(data: Data, count: int = SAMPLE_ROWS) -> Array:
     """A few rows from all over X, in the dtype `data.wide`."""
     stride = -(-data.X.shape[0] // count)
     return data.xp.astype(data.X[::stride, :], data.wide)

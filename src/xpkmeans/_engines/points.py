@@ -31,7 +31,7 @@ class Points:
     def __init__(self, data: Data, points: Array, weights: Array | None = None) -> None:
         self._data, self._points, self._weights, xp = data, points, weights, data.xp
         self._shrink = _shrink(data, points.shape[1])
-        self._origin = _origin(data, points)
+        self._origin = origin_of(data, points)
         # |a - b|^2 = (a, |a|^2, 1) . (-2 b, 1, |b|^2)
         self._rows = self._lift(points)
         columns = self._rows.T
@@ -66,7 +66,7 @@ class SparsePoints:
         is_full = csr.sum_by(columns, xp.ones_like(values), d) == count
         self._origin = xp.zeros(d)
         if (full := values[is_full[columns]]).size:
-            self._origin[is_full] = _origin(data, full.reshape(count, -1))
+            self._origin[is_full] = origin_of(data, full.reshape(count, -1))
             values = values - self._origin[columns]
         self._rows = csr.with_values(rows, values)
         self._shrink = _shrink(data, csr.roundings(rows))
@@ -101,7 +101,7 @@ def distances_among(
     return lambda indexes: distinct.distances_among(places[indexes]).take(places, 1) * factors
 
 
-def _origin(data: Data, points: Array) -> Array:
+def origin_of(data: Data, points: Array) -> Array:
     sample = points[:: -(-points.shape[0] // _ORIGIN_SAMPLE), :]
     return median(data, data.xp.astype(sample, data.wide))  # CuPy cannot sort bfloat16
 

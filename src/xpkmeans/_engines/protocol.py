@@ -10,6 +10,9 @@ from .._namespace import Array
 
 Review = TypeVar("Review")
 
+CANCELLATION = 2.0**8
+"""Moments about a far anchor cancel. They are retaken once this ratio of their size is lost."""
+
 
 class Tally(NamedTuple):
     """Each cluster's moments under the engine's labels. Every field has the dtype `data.wide`.

@@ -15,9 +15,8 @@ import numpy as np
 
 from ..._data import Data, chunks
 from ..._namespace import Array, namespace, to_host
-from ..origin import median
+from ..origin import SAMPLE_ROWS, median
 
-_ORIGIN_SAMPLE = 63
 # The largest magnitude is scaled to here: float32 then holds the squared norm of any row, and
 # still that of a row 10^30 times smaller.
 _PEAK = 2.0**48
@@ -58,7 +57,7 @@ class Filter:
         self._error = min((2 * d + 8) * float(precision.eps) + operands, 0.2)
         self._underflow = 8 * d * float(precision.smallest_normal)
         self._row_bytes = (d + 2) * precision.bits // 8
-        sample = xp.astype(X[:, :: -(-X.shape[1] // _ORIGIN_SAMPLE), :], data.wide)
+        sample = xp.astype(X[:, :: -(-X.shape[1] // SAMPLE_ROWS), :], data.wide)
         self._origin = median(data, xp.permute_dims(sample, (1, 0, 2)))[:, None, :]
         self.forget()
 

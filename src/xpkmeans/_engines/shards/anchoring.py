@@ -2,10 +2,7 @@
 
 from ..._data import Data
 from ..._namespace import Array
-from ..protocol import Tally
-
-# The algorithm sees only the moved moments, so it could not tell that they had cancelled.
-_CANCELLATION = 2.0**8
+from ..protocol import CANCELLATION, Tally
 
 
 def about(data: Data, tally: Tally, anchors: Array) -> Tally | None:
@@ -16,6 +13,7 @@ def about(data: Data, tally: Tally, anchors: Array) -> Tally | None:
     offsets = tally.offsets + tally.weights[:, None] * shifts
     # sum w|x - b|^2 = sum w|x - a|^2 + (a - b) . (sum w(x - a) + sum w(x - b))
     scatter = tally.scatter + xp.sum(shifts * (tally.offsets + offsets), axis=1)
-    if bool(xp.any(tally.scatter > _CANCELLATION * scatter)):
+    # The algorithm sees only the moved moments, so it could not tell that they had cancelled.
+    if bool(xp.any(tally.scatter > CANCELLATION * scatter)):
         return None
     return Tally(anchors, offsets, scatter, 1 * tally.weights, 1 * tally.members, 1 * tally.moved)
