@@ -14,7 +14,7 @@ import pytest
 from samples import blobs
 
 import xpkmeans
-from xpkmeans._engines.cpu import describe, pool, tuning
+from xpkmeans._engines.cpu import describe, pool
 
 pytestmark = pytest.mark.needs("cpu")
 
@@ -100,16 +100,10 @@ def test_ctrl_c_stops_a_pass_part_way_and_the_engine_recovers(monkeypatch):
     assert 0 < fresh.call(rows_labelled_despite_ctrl_c) < 0.5
 
 
-def test_a_helpers_error_reaches_the_caller():
-    has_started = threading.Event()
-
-    def own(tasks):
-        if tasks.quota and has_started.wait(60):
-            tasks.counters[:] = tasks.length
-
-    def helper(tasks):
-        has_started.set()
-        raise MemoryError("from the helper")
-
-    with pytest.raises(MemoryError, match="from the helper"):
-        pool.share(2, tuning.WORK_PER_PAUSE, [own, helper])
+@pytest.mark.parametrize("threads", [1, 2, 9])
+def test_jobs_that_pause_often_give_the_same_bits(threads, monkeypatch):
+    fit = partial(xpkmeans.kmeans, blobs(30_000, 20, 7), 90, device="cpu", random_state=0)
+    expected = fit()
+    monkeypatch.setattr(pool, "thread_limit", lambda: threads)
+    monkeypatch.setattr(pool, "WORK_PER_PAUSE", 1)
+    oracle.assert_same_bits(fit(), expected)

@@ -48,6 +48,11 @@ class Data:
         """Whether X is one dense array."""
         return not is_sparse(self.X)
 
+    @property
+    def epsilons(self) -> tuple[float, float]:
+        """Those of `wide` and of `dtype`."""
+        return float(self.xp.finfo(self.wide).eps), float(self.xp.finfo(self.dtype).eps)
+
     def put(self, values: object, dtype: DType = None) -> Array:
         """Host values as an array on the data's device."""
         return self.xp.asarray(values, dtype=dtype, device=self.device)

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TypeAlias
 
-from .._engines.protocol import Engine
+from .._engines.protocol import Engine, Iterate
+from .._formulas import has_converged
 from .._namespace import Array
 from .empty import REPAIRS, Repair, take_farthest
-from .update import Update, means, review, settle
+from .update import Review, Update, means, review, settle
 
 Watch: TypeAlias = Callable[[Array, list[float]], bool]
 """(an iteration's centres, the distortions so far) -> whether to stop."""
@@ -44,18 +45,23 @@ class Run:
         history = self.distortion
         if history and not n_relocated:
             self.is_labelled = update.n_moved == 0
-            fall = history[-1] - update.distortion
-            self.converged = self.is_labelled or fall < rules.tol * history[-1]
+            self.converged = has_converged(
+                history[-1], update.distortion, update.n_moved, rules.tol
+            )
         history.append(history[-1] if self.is_labelled else update.distortion)
 
 
-def lloyd(engine: Engine, run: Run, rules: Rules, watch: Watch) -> Run:
-    """Carry `run` to its end. On return, `engine.labels` name the nearest of its centres."""
+def lloyd(engine: Engine, run: Run, rules: Rules, watch: Watch, may_stride: bool) -> Run:
+    """Carry `run` to its end. On return, `engine.labels` name the nearest of its centres.
+
+    With `may_stride`, iterations that leave nothing to decide may pass without `watch`.
+    """
     repair = REPAIRS[rules.on_empty]
     steps = partial(means, engine.data), partial(review, engine.data)
     with engine.iterating(run.centers, *steps) as iterate:
         while run.goes_on(rules):
-            found = settle(engine, *iterate(run.centers, False))
+            n_later = rules.max_iter - len(run.distortion) - 1
+            found = _advance(engine, iterate, run, rules, n_later * may_stride)
             update = _fill_empty(engine, run, found, repair)
             run.record(update, rules, found.n_empty - update.n_empty)
             # The same partition has the same means. Keeping their bits keeps the labels exact.
@@ -66,7 +72,7 @@ def lloyd(engine: Engine, run: Run, rules: Rules, watch: Watch) -> Run:
         # The last update moved the centres, so label once more. That can empty a cluster.
         lowest = math.inf
         while not run.is_labelled:
-            update = settle(engine, *iterate(run.centers, True))
+            update = _advance(engine, iterate, run, rules, 0)
             run.is_labelled = not update.n_empty or update.distortion >= lowest
             if not run.is_labelled:
                 lowest = update.distortion
@@ -74,6 +80,14 @@ def lloyd(engine: Engine, run: Run, rules: Rules, watch: Watch) -> Run:
                 repair = take_farthest  # unlike a split, it always lowers the distortion
     run.last = update
     return run
+
+
+def _advance(engine: Engine, iterate: Iterate[Review], run: Run, rules: Rules, most: int) -> Update:
+    """The next iteration's update, once the engine has made up to `most` others by itself."""
+    if stride := engine.stride(run.centers, run.distortion, most, rules.tol):
+        run.centers = stride.before
+        return settle(engine, stride.tally, stride.centers, Review(*stride.review))
+    return settle(engine, *iterate(run.centers, not run.goes_on(rules)))
 
 
 def _fill_empty(engine: Engine, run: Run, update: Update, repair: Repair) -> Update:

@@ -39,7 +39,7 @@ class Search:
         """Carry `run` to its end."""
         self.engine, self.data, self.rules, self.monitor = engine, engine.data, rules, monitor
         engine.forget()
-        lloyd(engine, run, rules, monitor.report)
+        lloyd(engine, run, rules, monitor.report, may_stride=not monitor.is_watched)
         self.best = self._solution(run)
         self.distortion, self.n_relocated = run.distortion, run.n_relocated
 
@@ -61,7 +61,7 @@ class Search:
 
         if self.data.is_spherical:
             centers = onto_sphere(self.data, centers, self.best.centers[:1, :])
-        return lloyd(self.engine, Run(centers), rules, is_hopeless)
+        return lloyd(self.engine, Run(centers), rules, is_hopeless, may_stride=False)
 
     def attempt(self, centers: Array, rules: Rules) -> bool:
         """Explore from `centers`, and keep the outcome if its inertia is lower."""

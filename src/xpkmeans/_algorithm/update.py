@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .._data import Data, chunks
-from .._engines.protocol import CANCELLATION, Engine, Tally
+from .._engines.protocol import Engine, Tally
+from .._formulas import is_blurred, is_sharp, mean, scatter_change
 from .._namespace import Array, to_host
 from .sphere import onto_sphere
 
@@ -18,7 +19,8 @@ _BLOCK_VALUES = 1 << 15
 class Review(NamedTuple):
     errors: Array
     report: Array
-    """The few numbers that the host reads: five, each for every problem in turn."""
+    """What the host reads: the distortion, the scatter, the clusters that are blurred and that are
+    empty, and the rows that moved. Each is given for every problem in turn."""
 
 
 class Update(NamedTuple):
@@ -40,8 +42,7 @@ def means(data: Data, tally: Tally, before: Array) -> Array:
     if blocks := _blocks(data, tally, before):
         return xp.concat([means(data, *block) for block in blocks])
     is_filled = tally.members > 0
-    centers = tally.offsets / xp.where(is_filled, tally.weights, 1.0)[:, None]
-    centers += tally.anchors
+    centers = mean(tally.anchors, tally.offsets, xp.where(is_filled, tally.weights, 1.0)[:, None])
     if data.is_spherical:
         centers = onto_sphere(data, xp.where(is_filled[:, None], centers, 0.0), before)
     return xp.astype(centers, data.dtype, copy=False)
@@ -49,30 +50,24 @@ def means(data: Data, tally: Tally, before: Array) -> Array:
 
 def review(data: Data, tally: Tally, centers: Array) -> Review:
     xp = data.xp
-    errors, magnitude = _errors(data, tally, centers)
-    flags = xp.concat((tally.scatter > CANCELLATION * magnitude, tally.members == 0))
+    errors, squares = _errors(data, tally, centers)
+    blurred = is_blurred(tally.scatter, errors, tally.weights, squares)
+    flags = xp.concat((blurred, tally.members == 0))
     columns = xp.concat((errors, tally.scatter, xp.astype(flags, data.wide)))
     totals = xp.sum(xp.reshape(columns, (4 * data.n_problems, -1)), axis=1)
     return Review(errors, xp.concat((totals, xp.reshape(tally.moved, (-1,)))))
 
 
 def _errors(data: Data, tally: Tally, centers: Array) -> tuple[Array, ...]:
-    """Each cluster's sum of squares about its centre, and the size that its mean must match."""
+    """Each cluster's sum of squares about its centre, and that centre's squared length."""
     xp = data.xp
     if blocks := _blocks(data, tally, centers):
         return tuple(map(xp.concat, zip(*(_errors(data, *block) for block in blocks), strict=True)))
-    # sum w|x - c|^2 = sum w|x - a|^2 + (c - a) . (W (c - a) - 2 sum w(x - a)).
-    # It is worked in place, since a new k x d array costs more than the arithmetic.
     shifts = centers - tally.anchors
-    terms = shifts * tally.weights[:, None]
-    terms -= tally.offsets
-    terms -= tally.offsets
-    terms *= shifts
-    errors = tally.scatter + xp.sum(terms, axis=1)
-    # A mean need only be accurate relative to its own size and its cluster's spread.
+    changes = scatter_change(shifts, tally.offsets, tally.weights[:, None])
     shifts += tally.anchors
     shifts *= shifts
-    return errors, errors + tally.weights * xp.sum(shifts, axis=1)
+    return tally.scatter + xp.sum(changes, axis=1), xp.sum(shifts, axis=1)
 
 
 def _blocks(data: Data, tally: Tally, centers: Array) -> list[tuple[Tally, Array]]:
@@ -97,7 +92,7 @@ def settle_each(engine: Engine, tally: Tally, centers: Array, verdict: Review) -
     b = len(figures) // 5
     n_empty, n_moved = figures[3 * b : 4 * b], figures[4 * b :]
     for _ in range(_MAX_RETAKES):
-        if all(map(_is_sharp, figures[:b], figures[b:], figures[2 * b :])):
+        if all(map(is_sharp, figures[:b], figures[b:], figures[2 * b :])):
             break
         tally, centers, verdict = _take(engine, engine.labels, centers)
         figures = to_host(verdict.report).tolist()
@@ -107,10 +102,6 @@ def settle_each(engine: Engine, tally: Tally, centers: Array, verdict: Review) -
         )
         for i in range(b)
     ]
-
-
-def _is_sharp(distortion: float, scatter: float, n_blurred: float) -> bool:
-    return not n_blurred and scatter <= CANCELLATION * distortion
 
 
 def adopt(engine: Engine, labels: Array, anchors: Array) -> Update:

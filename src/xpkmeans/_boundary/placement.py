@@ -35,7 +35,7 @@ Result = TypeVar("Result")
 Job: TypeAlias = Callable[[Site], Result]
 
 # Below n * k * (d + 8), the portable engine ends before Numba could even be imported.
-_TINY_WORK = 1 << 18
+_TINY_WORK = 1 << 16
 
 _DEVICE = re.compile(r"auto|cpu|cuda(:[0-9]+)?")
 

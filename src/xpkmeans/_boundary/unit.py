@@ -3,9 +3,9 @@
 import array_api_compat as compat
 import numpy as np
 
-from .._algorithm.sphere import UNIT_ROUNDINGS
 from .._data import Data, chunks
 from .._engines.sparse import csr
+from .._formulas import UNIT_ROUNDINGS
 from .._namespace import Array, dtype_name, is_sparse, to_host
 from . import sparse
 from .arrays import not_finite
@@ -91,6 +91,6 @@ def _power_of_two(data: Data, peaks: Array) -> Array:
 
 def _divisors(data: Data, lengths: Array, peaks: Array | None) -> Array:
     """The lengths, but rows of unit length stay as they are: fitted centres keep their bits."""
-    xp, rounding = data.xp, UNIT_ROUNDINGS * float(data.xp.finfo(data.dtype).eps)
+    xp, rounding = data.xp, UNIT_ROUNDINGS * data.epsilons[1]
     scale = 1.0 if peaks is None else peaks
     return xp.where(xp.abs(lengths * scale - 1) <= rounding, 1 / scale, lengths)

@@ -10,9 +10,6 @@ from .._namespace import Array
 
 Review = TypeVar("Review")
 
-CANCELLATION = 2.0**8
-"""Moments about a far anchor cancel. They are retaken once this ratio of their size is lost."""
-
 
 class Tally(NamedTuple):
     """Each cluster's moments under the engine's labels. Every field has the dtype `data.wide`.
@@ -38,6 +35,15 @@ class Tally(NamedTuple):
 
 Iterate: TypeAlias = Callable[[Array, bool], tuple[Tally, Array, Review]]
 """(centres, whether no further call is expected) -> (their tally, new centres, its review)."""
+
+
+class Stride(NamedTuple):
+    """The last of some iterations: what `Iterate` returns, and the centres that gave its labels."""
+
+    before: Array
+    tally: Tally
+    centers: Array
+    review: tuple[Array, Array]
 
 
 class Engine(ABC):
@@ -118,6 +124,15 @@ class Engine(ABC):
             return tally, centers, review(tally, centers)
 
         yield iterate
+
+    def stride(self, centers: Array, history: list[float], most: int, tol: float) -> Stride | None:
+        """An iteration by compiled `_formulas`, or None from an engine that has not compiled them.
+
+        Up to `most` others may come first, as long as they leave nothing to decide: their moments
+        are sharp, no cluster is empty, and the run has not converged. Their distortions are
+        appended to `history`. The next call may overwrite the review.
+        """
+        return None
 
 
 EngineFactory: TypeAlias = Callable[[Data], Engine]

@@ -39,7 +39,7 @@ def auto_seeds(engine: Engine, k: int, rng: np.random.Generator) -> Array:
     if count == k:
         return seeds
     seeds = _shrunk(engine, seeds)
-    settled = lloyd(engine, Run(seeds), _SETTLING, lambda *_: False).last
+    settled = lloyd(engine, Run(seeds), _SETTLING, lambda *_: False, may_stride=True).last
     assert settled is not None
     centers, weights = settled.centers, settled.tally.weights
     del seeds, settled

@@ -8,9 +8,9 @@ from ..._namespace import Array
 from .exact import exact_cost
 from .filter import ZERO, Frame, bracket, floor, pack, word_layout
 from .jit import inline, kernel
-from .pool import Tasks, claim
 from .simd.arithmetic import Vector, maximum, to_float32
 from .simd.memory import LANES, aligned_zeros, load, round_up, store
+from .tasks import Tasks, claim
 from .tuning import PANEL
 
 
@@ -67,9 +67,9 @@ def blank_codebook(
 
 @kernel
 def write_panels(
-    frame: Frame, book: Codebook, fits: Array, labels: Array, squares: Array, tasks: Tasks
+    frame: Frame, book: Codebook, goes_on: Array, labels: Array, squares: Array, tasks: Tasks
 ) -> None:
-    """Bring the book up to its `centers`. Clear `fits[0]` if any lies beyond the frame's range.
+    """Bring the book up to its `centers`. Clear `goes_on[0]` if any is beyond the frame's range.
 
     `labels` and `squares` are scratch for `pack`.
     """
@@ -86,7 +86,7 @@ def write_panels(
                     2 * frame.fineness
                 )
             else:
-                fits[0] = False
+                goes_on[0] = False
             book.drift[label] = bracket(
                 exact_cost(book.earlier, label, book.centers, label), frame
             )[1]

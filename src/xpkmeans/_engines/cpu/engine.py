@@ -4,17 +4,18 @@ import numpy as np
 
 from ..._data import Data
 from ..._namespace import Array
-from ..protocol import Engine, Tally
+from ..protocol import Engine, Stride, Tally
 from .exact import write_costs
 from .frames import Frames
 from .jit import cache_folder
 from .labeller import Labeller, new_labels
-from .moments import Moments
+from .moments import Moments, Rows
 from .peak import write_peaks
 from .plan import reading_work, repays_filter, spare_bytes
-from .pool import bind, share, thread_limit, threads_for
+from .pool import bind, run, share, thread_limit, threads_for
 from .simd.rows import readable
 from .simd.target import VECTOR_BITS
+from .stride import Strider
 from .tuning import SCAN_VALUES
 from .unfiltered import Unfiltered
 
@@ -25,6 +26,7 @@ class CpuEngine(Engine):
     name = "cpu"
     _labeller: Labeller | Unfiltered | None
     _moments: Moments | None
+    _strider: Strider | None
 
     def __init__(self, data: Data) -> None:
         super().__init__(data)
@@ -66,33 +68,43 @@ class CpuEngine(Engine):
     def step(self, centers: Array) -> Tally:
         labeller, moments = self._labeller, self._moments
         self._labeller = self._moments = None  # an interrupted pass must leave none half done
-        is_first = self._start_labels()
+        self._start_labels()
         labeller = labeller or self._new_labeller(centers, self._labels, previous=self._previous)
         labeller.label(centers)
         if moments is None:
-            moments = self._sum_afresh(centers)
-            n = len(self._X)
-            moved = n if is_first else int(np.count_nonzero(self.labels != self._previous[:n]))
+            moments = self._sum_afresh(centers, len(self._X))
         else:
-            moved = moments.follow(centers)
+            run(*moments.jobs)
+            moments.mend(centers)
+        moments.tally.moved[()] = sum(moments.moves.tolist())
         self._labeller, self._moments = labeller, moments
-        moments.tally.moved[()] = moved
         return moments.tally
 
+    def stride(self, centers: Array, history: list[float], most: int, tol: float) -> Stride:
+        if is_first := self._labeller is None or self._moments is None:
+            self.step(centers)
+        labeller, moments = self._labeller, self._moments
+        assert labeller is not None
+        assert moments is not None
+        self._labeller = self._moments = None
+        self._strider = self._strider or Strider(self.data, labeller, moments)
+        stride = self._strider.stride(centers, history, most, tol, is_first)
+        self._labeller, self._moments = labeller, moments
+        return stride
+
     def adopt(self, labels: Array, anchors: Array) -> Tally:
-        self._moments = None
+        self._moments = self._strider = None
         is_first = self._start_labels()
-        has_moved = labels != self.labels
+        (moved,) = np.nonzero(labels != self.labels)
         if self._labeller is not None:
-            self._labeller.drop_bounds(np.flatnonzero(has_moved))
+            self._labeller.drop_bounds(moved)
         self.labels[:] = labels
-        self._moments = self._sum_afresh(anchors)
-        self._moments.tally.moved[()] = len(labels) if is_first else np.count_nonzero(has_moved)
+        self._moments = self._sum_afresh(anchors, len(labels if is_first else moved))
         return self._moments.tally
 
     def forget(self) -> None:
         self.labels = self._labels = self._previous = _NO_LABELS
-        self._labeller = self._moments = None
+        self._labeller = self._moments = self._strider = None
 
     def _start_labels(self) -> bool:
         """Make room for labels. True if there were none."""
@@ -103,9 +115,12 @@ class CpuEngine(Engine):
         self.labels = self._labels[:n]
         return True
 
-    def _sum_afresh(self, anchors: Array) -> Moments:
-        rows = self._X, self._weights, self._labels, self._previous
-        return Moments(*rows, anchors, self.data.dtype == np.float64, self._spare)
+    def _sum_afresh(self, anchors: Array, n_moved: int) -> Moments:
+        self._strider = None
+        rows = Rows(self._X, self._weights, self._labels, self._previous)
+        moments = Moments(rows, anchors, self._spare)
+        moments.tally.moved[()] = moments.moves[0] = n_moved
+        return moments
 
     def _new_labeller(
         self, centers: Array, labels: Array, previous: Array = _NO_LABELS, costs: Array = _NO_COSTS
@@ -114,7 +129,7 @@ class CpuEngine(Engine):
         if not repays_filter(n, d, k, len(previous) > 0):
             return Unfiltered(self._X, k, labels, previous, costs)
         self._frames = self._frames or Frames(self.data, centers)
-        return Labeller(self._X, self._frames, self._spare, labels, previous, costs)
+        return Labeller(self._X, k, self._frames, self._spare, labels, previous, costs)
 
 
 def describe() -> dict[str, str]:

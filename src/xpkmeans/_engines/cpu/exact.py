@@ -4,11 +4,11 @@ import numpy as np
 
 from ..._namespace import Array
 from .jit import Index, inline, kernel, routine
-from .pool import Tasks, claim
 from .simd.arithmetic import fill, pairwise_total, to_float64, total
 from .simd.memory import LANES, load
 from .simd.primitive import keep_rolled
 from .simd.rows import prefetch_row, read_inside
+from .tasks import Tasks, claim
 
 
 @inline

@@ -27,7 +27,8 @@ def _source(folder: Traversable) -> bytes:
     )
 
 
-_DIGEST = hashlib.sha256(_source(resources.files(__package__))).hexdigest()[:16]
+_FORMULAS = resources.files("xpkmeans").joinpath("_formulas.py").read_bytes()
+_DIGEST = hashlib.sha256(_source(resources.files(__package__)) + _FORMULAS).hexdigest()[:16]
 
 
 def kernel(function: Function) -> Function:
@@ -63,6 +64,11 @@ def inline(function: Function) -> Function:
     """Compile a function that kernels call in their inner loops."""
     compiled = numba.njit(function, forceinline=True, **ROUTINE_OPTIONS)
     return cast(Function, compiled)
+
+
+def spliced(function: Function) -> Function:
+    """Make a function part of its caller before either is compiled."""
+    return cast(Function, numba.njit(function, inline="always", **ROUTINE_OPTIONS))
 
 
 def cache_folder(compiled: Any) -> str | None:

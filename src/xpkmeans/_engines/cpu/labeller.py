@@ -12,7 +12,7 @@ from .frames import Frames
 from .grouping import group_alike
 from .labelling import Pass, Workspace, label_blocks
 from .plan import plan, reading_work, search_work, spare_checks
-from .pool import Job, bind, share, threads_for
+from .pool import Job, bind, run, threads_for
 from .search_all import new_columns
 from .search_panels import new_panel_scratch
 from .shortlist import new_shortlist
@@ -32,29 +32,46 @@ class Labeller:
     there what the labels were. Both come from `new_labels`.
     """
 
+    jobs: list[Job]
+    """While it `is_steady` they label by `centers`, unless the first clears `goes_on[0]`."""
+
     def __init__(
-        self, X: Array, frames: Frames, spare: int, labels: Array, previous: Array, costs: Array
+        self,
+        X: Array,
+        k: int,
+        frames: Frames,
+        spare: int,
+        labels: Array,
+        previous: Array,
+        costs: Array,
     ) -> None:
         self._X, self._frames, self._spare = X, frames, spare
-        self._keeps_bounds = len(previous) > 0
-        self._labels, self._previous = labels, previous
-        self._costs, self._fits = costs, np.ones(1, bool)
-        self._n_passes = 0
-        self._finer: Frame | None = None
-        """The frame for the next pass, if the last one's proved too coarse."""
+        self._keeps_bounds, self._outputs = len(previous) > 0, (labels, previous, costs)
+        self.centers, self.goes_on = np.empty((k, X.shape[1])), np.ones(1, bool)
+        self.work = search_work(*X.shape, k)
+        self.credits = np.zeros((threads_for(self.work, self._keeps_bounds), 2 * LANES))
+        self._has_bounds, self._n_passes = np.zeros(1, bool), 0
+
+    @property
+    def is_steady(self) -> bool:
+        return self._n_passes > 1 and not self._is_coarse()
 
     def label(self, centers: Array) -> None:
-        if self._n_passes and not self._finer and self._resume(centers):
+        self.centers[...] = centers
+        if not self._n_passes:
+            frame = self._frames.fastest_for(self.centers)
+        elif self._is_coarse():
+            frame = self._finer_frame()
+        elif self._resume():
             self._pass()
             return
+        else:
+            frame = self._frames.fastest_for(self.centers)
         if self._keeps_bounds:
-            self._previous[:] = self._labels
-        self._finer = self._finer or self._frames.fastest_for(centers)
-        while self._finer:
-            self._set_up(self._finer, centers)
-            self._finer = self._frames.floats  # in case the centres do not fit
-            if self._move_to(centers):
-                self._pass()
+            self._outputs[1][:] = self._outputs[0]
+        # A first pass stops part way if it calls for a finer frame.
+        while not (self._set_up(frame) and self._pass()):
+            frame = self._finer_frame()
 
     def drop_bounds(self, rows: Array) -> None:
         """Forget what is known of rows that were given other labels."""
@@ -62,17 +79,24 @@ class Labeller:
         self._workspaces[0].lower[blocks, :, rows] = 0
         self._workspaces[0].upper[blocks, rows] = np.inf
 
-    def _set_up(self, frame: Frame, centers: Array) -> None:
-        (n, d), k, keeps_bounds = self._X.shape, len(centers), self._keeps_bounds
-        self._frame, self._n_passes = self._frames.refined(frame, centers), 0
+    def _is_coarse(self) -> bool:
+        return min(self.credits[:, 0].tolist()) < 0  # type: ignore[no-any-return]
+
+    def _finer_frame(self) -> Frame:
+        floats = self._frames.floats
+        return floats if self._frame.blur else difference_frame(floats, self._X.shape[1])
+
+    def _set_up(self, frame: Frame) -> bool:
+        """Prepare a first pass. False if a centre lies beyond the frame's range."""
+        (n, d), k, keeps_bounds = self._X.shape, len(self.centers), self._keeps_bounds
+        self._frame, self._n_passes = self._frames.refined(frame, self.centers), 0
         self._workspaces: list[Workspace] = []
-        self._passing: list[Job] = []  # free the last frame's memory first
-        self._work = search_work(n, d, k)
-        self._moving_work = 4 * reading_work(k, d)  # to measure, pack, copy and transpose
+        self.jobs = []  # free the last frame's memory first
         self._allowance = spare_checks(d, k) if frame.rounding.factor > 0 else math.inf
-        threads = threads_for(self._work)
-        self._plan = plan(n, word_layout(frame, d)[0], k, threads, keeps_bounds, self._spare)
-        book, rows = self._new_book(centers), self._plan.block_rows
+        self.credits[:], self._has_bounds[0] = k + self._allowance * n * CREDIT_SHARE, False
+        words, threads = word_layout(frame, d)[0], len(self.credits)
+        self._plan = plan(n, words, k, threads, keeps_bounds, self._spare)
+        book, rows = self._new_book(), self._plan.block_rows
         self._n_blocks, n_groups = -(-n // rows), len(book.panel_drift)
         bounds = new_bounds(self._n_blocks, rows, n_groups) if keeps_bounds else None
         points = new_points(self._n_blocks, rows, d, frame) if self._plan.keeps_points else None
@@ -85,47 +109,48 @@ class Labeller:
                 aligned_zeros((LANES, LANES)),
                 new_columns(book),
                 new_panel_scratch(rows * self._plan.by_panel, book),
-                np.array([k + self._allowance * n * CREDIT_SHARE]),
+                credit,
             )
-            for _ in range(threads)
+            for credit in self.credits
         ]
-        self._use(book, has_bounds=False)
+        return self._use(book)
 
-    def _new_book(self, centers: Array) -> Codebook:
+    def _new_book(self) -> Codebook:
         """Its centres will seem to come from infinitely far away, which voids any bounds."""
-        size, own = self._plan.group_size, np.empty(centers.shape)
-        earlier, order = own, np.arange(len(centers))
+        size, centers = self._plan.group_size, self.centers
+        earlier, order = centers, np.arange(len(centers))
         if self._keeps_bounds:
             earlier = np.full(centers.shape, np.inf)
             order = group_alike(centers, self._frames, size) if len(centers) > size else order
-        return blank_codebook(own, earlier, order, self._frame, size)
+        return blank_codebook(centers, earlier, order, self._frame, size)
 
-    def _use(self, book: Codebook, has_bounds: bool) -> None:
-        """Bind the kernels to `book`, with a job for each thread."""
+    def _use(self, book: Codebook) -> bool:
+        """Bind the kernels to `book`, and `_move` it."""
         X, frame, chosen, spaces = self._X, self._frame, self._plan, self._workspaces
         self._book, variant = book, (X.dtype, book.points.dtype)
-        self._moving = [
-            bind(write_panels, variant, frame, book, self._fits, space.found.close, space.squares)
-            for space in spaces[: threads_for(self._moving_work)]
+        work = 4 * reading_work(*self.centers.shape)  # to measure, pack, copy and transpose
+        moving = [
+            bind(write_panels, variant, frame, book, self.goes_on, space.found.close, space.squares)
+            for space in spaces[: threads_for(work, self._keeps_bounds)]
         ]
-        known = has_bounds, has_bounds and chosen.keeps_points
-        outputs = self._labels, self._previous, self._costs
-        this = Pass(chosen.by_panel, *known, self._allowance, *outputs)
-        self._passing = [bind(label_blocks, variant, X, frame, book, this, each) for each in spaces]
+        this = Pass(
+            chosen.by_panel, chosen.keeps_points, self._has_bounds, self._allowance, *self._outputs
+        )
+        passing = [bind(label_blocks, variant, X, frame, book, this, space) for space in spaces]
+        self.jobs = [Job(len(book.panels), work, moving), Job(self._n_blocks, self.work, passing)]
+        return self._move()
 
-    def _resume(self, centers: Array) -> bool:
+    def _resume(self) -> bool:
         """Prepare a pass that has bounds. False if a centre has left the frame's range."""
-        fits = self._move_to(centers)
+        fits = self._move()
         if self._n_passes > 1 or not fits:
             return fits
         # First centres are often rows, and unlike all that follow.
-        frame = self._frames.refined(self._frame, centers)
+        frame = self._frames.refined(self._frame, self.centers)
         if frame is self._frame and not self._are_bounds_void():
-            self._use(self._book, has_bounds=True)
             return True
         self._frame = frame
-        self._use(self._new_book(centers), has_bounds=True)
-        return self._move_to(centers)
+        return self._use(self._new_book())
 
     @np.errstate(invalid="ignore")
     def _are_bounds_void(self) -> bool:
@@ -136,17 +161,14 @@ class Labeller:
         lower, upper = space.lower[:8, :, :8], space.upper[:8, None, :8]
         return bool((lower - drift.max(axis=1)[:, None] <= upper).mean() > VOID_SHARE)
 
-    def _move_to(self, centers: Array) -> bool:
-        """False if a centre lies beyond the frame's range."""
-        self._book.centers[...], self._fits[0] = centers, True
-        share(len(self._book.panels), self._moving_work, self._moving)
-        return bool(self._fits)
+    def _move(self) -> bool:
+        """Bring the book up to the centres. False if one lies beyond the frame's range."""
+        self.goes_on[0] = True
+        run(self.jobs[0])
+        return bool(self.goes_on)
 
-    def _pass(self) -> None:
-        """A first pass stops part way if it calls for a finer frame."""
-        share(self._n_blocks, self._work, self._passing)
-        self._n_passes, self._finer = self._n_passes + 1, None
-        for space in self._workspaces:
-            if space.credit.item() < 0:
-                floats, d = self._frames.floats, self._X.shape[1]
-                self._finer = floats if self._frame.blur else difference_frame(floats, d)
+    def _pass(self) -> bool:
+        """False if the frame has proved too coarse."""
+        run(self.jobs[1])
+        self._n_passes, self._has_bounds[0] = self._n_passes + 1, True
+        return not self._is_coarse()

@@ -9,10 +9,10 @@ from .codebook import Codebook
 from .exact import fill_costs
 from .filter import Frame, pack
 from .jit import kernel
-from .pool import Tasks, claim
 from .search_all import search_all
 from .search_panels import PanelScratch, search_panels
 from .shortlist import Shortlist
+from .tasks import Tasks, claim
 from .verdict import decide
 
 
@@ -29,13 +29,14 @@ class Workspace(NamedTuple):
     columns: Array
     scratch: PanelScratch
     credit: Array
-    """(1,): the exact costs that may yet be wasted. Below 0, the frame is too coarse."""
+    """Its first value: the exact costs that may yet be wasted. Below 0, the frame is too coarse."""
 
 
 class Pass(NamedTuple):
     by_panel: bool
-    has_bounds: bool
-    has_points: bool
+    keeps_points: bool
+    has_bounds: Array
+    """(1,): whether an earlier pass has left bounds."""
     allowance: float
     """The credit that each row adds."""
     labels: Array
@@ -51,8 +52,9 @@ def label_blocks(
 ) -> None:
     """Without bounds, it skips the blocks that are left once its credit is spent."""
     found, size = space.found, len(space.lowest)
+    has_bounds = this.has_bounds[0]
     for task in claim(tasks):
-        if space.credit[0] < 0 and not this.has_bounds:
+        if space.credit[0] < 0 and not has_bounds:
             continue
         first = task * size
         count = min(size, len(X) - first)
@@ -61,19 +63,19 @@ def label_blocks(
             X[first:],
             this.labels[first:],
             count,
-            this.has_bounds,
+            has_bounds,
             space.upper[bounds],
             space.lower[bounds],
             space.lowest,
             space.points[points],
             space.norms[points],
         )
-        if this.has_bounds:
+        if has_bounds:
             count = loosen(block, book, this.previous[first:], found.rows)
         else:
             for place in range(count):
                 found.rows[place] = place
-        if not this.has_points:
+        if not (has_bounds and this.keeps_points):
             pack(
                 block.X,
                 found.rows,

@@ -2,9 +2,9 @@
 
 from ..._namespace import Array
 from .jit import kernel
-from .pool import Tasks, claim
 from .simd.arithmetic import least, magnitude, minimum, multiply_add, total
 from .simd.rows import read
+from .tasks import Tasks, claim
 from .tuning import PANEL, SCAN_VALUES
 
 

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from ..._data import Data
 from . import tuning
+from .pool import Call, threads_for
 from .simd.memory import LANES, SWEEP, round_up
 from .tuning import PANEL
 
@@ -59,6 +60,17 @@ def shards_for(n: int, d: int, k: int, spare: int) -> int:
     return max(1, min(tuning.MAX_SHARDS, repaid, affordable))
 
 
+def parts_for(d: int, k: int, shards: int, threads: int) -> int:
+    """Into how many parts the clusters of each shard are divided, to keep the threads busy."""
+    return min(k, -(-(2 * threads - 1) // shards)) if d >= tuning.PARTED_COLUMNS else 1
+
+
+def cluster_tasks(k: int, values: int, call: Call) -> tuple[int, int, list[Call]]:
+    """What makes a `Job` of a call that reads so many values for each cluster."""
+    work = reading_work(k, values)
+    return -(-k // tuning.TASK_CLUSTERS), work, [call] * threads_for(work, is_repeated=True)
+
+
 def plan(n: int, words: int, k: int, threads: int, keeps_bounds: bool, spare: int) -> Plan:
     """`words` is the length of a point."""
     n_panels = -(-k // PANEL)
@@ -82,7 +94,7 @@ def plan(n: int, words: int, k: int, threads: int, keeps_bounds: bool, spare: in
         tuning.PANEL_BLOCK_ROWS if by_panel else tuning.BLOCK_ROWS,
         block_words // (words + n_groups),
         allowed_words // (words + n_groups + tuning.ROW_SCRATCH_WORDS),
-        tuning.WORK_PER_PAUSE // (k * words),
+        tuning.MOST_TASK_WORK // (k * words),
         n // (4 * threads),
     )
     rows = round_up(max(rows, 1), SWEEP)

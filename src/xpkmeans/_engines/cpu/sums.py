@@ -10,14 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._namespace import Array
-from ..protocol import Tally
 from .jit import Index, inline, kernel
 from .simd.arithmetic import (
     Vector,
     fill,
     lane,
     lane_numbers,
-    magnitude,
     to_bits,
     to_float64,
     total,
@@ -26,10 +24,15 @@ from .simd.arithmetic import (
 )
 from .simd.memory import aligned_zeros, load, round_up, store
 from .simd.primitive import keep_rolled
-from .simd.rows import read, read_inside
+from .simd.rows import has_double_centers, read, read_inside
+from .tasks import Tasks, claim
+from .tuning import TASK_CLUSTERS
 
 WIDTH = 4
-"""The lanes of a vector of sums. A cluster's first holds these totals; its offsets follow."""
+"""The lanes of a vector of sums."""
+# A cluster's cell starts with a pair of totals for the rows that have entered it, and one for those
+# that have left. Its offsets follow.
+ENTERED, LEFT, _OFFSETS = 0, 2 * WIDTH, 4 * WIDTH
 _SCATTER, _WEIGHT, _MEMBERS = range(3)
 
 # A sum's error follows its turnover: the magnitudes of all its terms, those that left included.
@@ -38,100 +41,97 @@ _SCATTER, _WEIGHT, _MEMBERS = range(3)
 _MAX_TURNOVER = 2.0**10
 
 
-class Sums(NamedTuple):
+class Totals(NamedTuple):
+    """A `Tally` whose columns are padded with zeros to whole vectors."""
+
     anchors: Array
-    """(k, d)."""
-    pairs: Array
-    """(shards, k, 2, WIDTH + padded d)."""
-    turnover: Array
-    """(shards, k, WIDTH)."""
-    is_double: bool
-    """Whether centres are float64."""
+    offsets: Array
+    scatter: Array
+    weights: Array
+    members: Array
+    moved: Array
 
 
-def new_sums(anchors: Array, shards: int, is_double: bool) -> tuple[Sums, Tally]:
-    """Sums of nothing, and the tally that `add_shards` will write."""
+def new_sums(anchors: Array, shards: int, is_double: bool) -> tuple[Array, Totals]:
+    """Cells of nothing by shard and cluster, and the totals that `add_shards` will write."""
     k, d = anchors.shape
-    own, offsets = np.zeros((2, k + WIDTH, d))[:, :k]  # spare rows take the overrun of vectors
-    own[:] = anchors
-    pairs = aligned_zeros((shards, k, 2, WIDTH + round_up(d, WIDTH)), np.float64)
-    sums = Sums(own, pairs, aligned_zeros((shards, k, WIDTH), np.float64), is_double)
-    scatter, weights, members = np.zeros((3, k))
-    return sums, Tally(own, offsets, scatter, weights, members, np.zeros(()))
+    own, offsets = np.zeros((2, k, round_up(d, WIDTH)))
+    own[:, :d] = anchors
+    cells = aligned_zeros((shards, k, _OFFSETS + own.shape[1] * (1 + is_double)), np.float64)
+    return cells, Totals(own, offsets, *np.zeros((3, k)), np.zeros(()))
 
 
 @inline
 def add_row(
-    X: Array, row: int, weight: float, sign: float, sums: Sums, shard: int, cluster: Index
+    X: Array, row: Index, weight: float, side: Index, anchors: Array, cells: Array, cluster: Index
 ) -> None:
-    """With `sign` -1, it takes away exactly the terms that +1 added."""
-    d, signed, pair = X.shape[1], sign * weight, sums.pairs[shard, cluster]
+    """On the `LEFT` side, it takes away exactly the terms that entering added."""
+    d, signed = X.shape[1], -weight if side else weight
     # Two sums of squares take turns, so that neither waits for its last addition.
     squares = others = fill(WIDTH, 0.0)
     column = np.intp(0)  # Numba would compile `_add_gaps` again for a literal
     while column + WIDTH < d:
         values = to_float64(read_inside(WIDTH, X, row, column))
-        gaps = values - load(WIDTH, sums.anchors, cluster, column)
-        squares, others = others, squares + _add_gaps(gaps, signed, pair, column, sums.is_double)
+        gaps = values - load(WIDTH, anchors, cluster, column)
+        _add_gaps(gaps * signed, cells, cluster, column, has_double_centers(X))
+        squares, others = others, squares + gaps * gaps
         column += WIDTH
         keep_rolled()
-    gaps = to_float64(read(WIDTH, X, row, column)) - load(WIDTH, sums.anchors, cluster, column)
+    gaps = to_float64(read(WIDTH, X, row, column)) - load(WIDTH, anchors, cluster, column)
     gaps = where(lane_numbers(WIDTH) < d - column, gaps, 0)
-    squares = squares + others + _add_gaps(gaps, signed, pair, column, sums.is_double)
-    totals = vector_of(total(squares) * signed, signed, sign, 0.0)
-    _add_exactly(totals, pair, np.intp(0))
-    turnover = load(WIDTH, sums.turnover, shard, cluster, 0) + magnitude(totals)
-    store(turnover, sums.turnover, shard, cluster, 0)
+    _add_gaps(gaps * signed, cells, cluster, column, has_double_centers(X))
+    scatter = total(squares + others + gaps * gaps) * weight
+    _add_exactly(vector_of(scatter, weight, 1.0, 0.0), cells, cluster, side)
 
 
 @inline
-def _add_gaps(gaps: Vector, signed: float, pair: Array, column: Index, is_double: bool) -> Vector:
-    """Add to the offsets, and return the squares."""
+def _add_gaps(terms: Vector, cells: Array, cluster: Index, column: Index, is_double: bool) -> None:
     if is_double:
-        _add_exactly(gaps * signed, pair, WIDTH + column)
+        _add_exactly(terms, cells, cluster, _OFFSETS + 2 * column)
     else:
-        store(load(WIDTH, pair, 0, WIDTH + column) + gaps * signed, pair, 0, WIDTH + column)
-    return gaps * gaps
+        place = _OFFSETS + column
+        store(load(WIDTH, cells, cluster, place) + terms, cells, cluster, place)
 
 
 @inline
-def _add_exactly(terms: Vector, pair: Array, column: Index) -> None:
+def _add_exactly(terms: Vector, cells: Array, cluster: Index, place: Index) -> None:
     """Knuth's two-sum."""
-    before = load(WIDTH, pair, 0, column)
+    before = load(WIDTH, cells, cluster, place)
     after = before + terms
     added = after - before
     dropped = (before - (after - added)) + (terms - added)
-    store(after, pair, 0, column)
-    store(load(WIDTH, pair, 1, column) + dropped, pair, 1, column)
+    store(after, cells, cluster, place)
+    store(load(WIDTH, cells, cluster, place + WIDTH) + dropped, cells, cluster, place + WIDTH)
 
 
 @kernel
-def add_shards(sums: Sums, tally: Tally, is_stale: Array) -> bool:
-    """Write each cluster's sums over all shards, and whether it is empty or worn out by rounding.
+def add_shards(cells: Array, totals: Totals, is_stale: Array, tasks: Tasks) -> None:
+    """Write each cluster's sums over all shards, and whether it is empty or worn by rounding."""
+    (shards, k, length), columns = cells.shape, totals.offsets.shape[1]
+    is_double = length > _OFFSETS + columns
+    for task in claim(tasks):
+        for cluster in range(task * TASK_CLUSTERS, min((task + 1) * TASK_CLUSTERS, k)):
+            for column in range(0, columns, WIDTH):
+                high = low = fill(WIDTH, 0.0)
+                place = _OFFSETS + column * (1 + is_double)
+                for shard in range(shards):
+                    keep_rolled()
+                    high += load(WIDTH, cells, shard, cluster, place)
+                    if is_double:
+                        low += load(WIDTH, cells, shard, cluster, place + WIDTH)
+                store(high + low, totals.offsets, cluster, column)
 
-    Returns whether any is.
-    """
-    shards, k, _, length = sums.pairs.shape
-    is_any_stale = False
-    for cluster in range(k):
-        totals = turnover = fill(WIDTH, 0.0)
-        for column in range(0, length, WIDTH):
-            high = low = fill(WIDTH, 0.0)
+            high = low = turnover = fill(WIDTH, 0.0)
             for shard in range(shards):
                 keep_rolled()
-                high = high + load(WIDTH, sums.pairs, shard, cluster, 0, column)
-                if sums.is_double or column == 0:
-                    low = low + load(WIDTH, sums.pairs, shard, cluster, 1, column)
-            if column:
-                store(high + low, tally.offsets, cluster, column - WIDTH)
-            else:
-                totals = high + low
-        for shard in range(shards):
-            turnover = turnover + load(WIDTH, sums.turnover, shard, cluster, 0)
-        tally.scatter[cluster] = lane(totals, _SCATTER)
-        tally.weights[cluster] = lane(totals, _WEIGHT)
-        tally.members[cluster] = lane(totals, _MEMBERS)
-        is_worn = (totals < turnover * (1 / _MAX_TURNOVER)) & (lane_numbers(WIDTH) < _MEMBERS)
-        is_stale[cluster] = to_bits(is_worn) != 0 or tally.members[cluster] == 0
-        is_any_stale |= is_stale[cluster]
-    return is_any_stale
+                entered = load(WIDTH, cells, shard, cluster, ENTERED)
+                left = load(WIDTH, cells, shard, cluster, LEFT)
+                high, turnover = high + (entered - left), turnover + (entered + left)
+                low += load(WIDTH, cells, shard, cluster, ENTERED + WIDTH)
+                low -= load(WIDTH, cells, shard, cluster, LEFT + WIDTH)
+            sums = high + low
+            totals.scatter[cluster] = lane(sums, _SCATTER)
+            totals.weights[cluster] = lane(sums, _WEIGHT)
+            totals.members[cluster] = lane(sums, _MEMBERS)
+            is_worn = (sums < turnover / _MAX_TURNOVER) & (lane_numbers(WIDTH) < _MEMBERS)
+            is_stale[cluster] = to_bits(is_worn) != 0 or lane(sums, _MEMBERS) == 0

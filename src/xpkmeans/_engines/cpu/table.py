@@ -11,10 +11,11 @@ from ..._data import Data
 from ..._namespace import Array
 from .jit import inline, kernel
 from .plan import search_work
-from .pool import Tasks, claim, share, threads_for
+from .pool import share, threads_for
 from .simd.arithmetic import Vector, fill, lane, multiply_add, sqrt, to_float64
 from .simd.memory import aligned_zeros, load, round_up
 from .simd.rows import read, readable
+from .tasks import Tasks, claim
 from .tuning import PANEL
 
 # A tile is four rows by two registers of float64.

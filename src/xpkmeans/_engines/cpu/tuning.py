@@ -27,10 +27,16 @@ TYPICAL_PASSES = 16
 """The passes of a run of Lloyd's iteration, which share that."""
 WORK_PER_THREAD = 3 << 19
 """About twice what it costs to hand work to a thread that lingers."""
-SPINS = 1 << 13
-"""How long a thread waits before it sleeps: on x86, some 0.2 ms, or Python's share of a pass."""
-WORK_PER_PAUSE = 1 << 31
-"""The calling thread returns to Python this often, to hear Ctrl-C."""
+LINGERING_SPINS = 1 << 13
+"""How long a helper waits before it sleeps: on x86, some 0.2 ms, or Python's share of a pass."""
+SELFISH_SPINS = 1 << 10
+"""How long a thread waits before it offers its core to another."""
+WORK_PER_PAUSE = 1 << 33
+"""The threads stop this often, so that Python hears Ctrl-C."""
+MOST_TASK_WORK = WORK_PER_PAUSE // 8
+"""At a pause they wait for each other's last task."""
+MOST_STRIDE = 255
+"""The iterations between two visits to Python, however small they are."""
 
 SCAN_VALUES = 1 << 16
 """Values in a task of a plain pass over X: long enough for the hardware to prefetch."""
@@ -43,8 +49,10 @@ SHARD_SUMS = 1 << 15
 """Shards of rows keep their own sums, to work in parallel. Every step adds up this many at most."""
 SHARD_ROWS = 1 << 12
 """The fewest rows that repay a shard."""
-TYPICAL_MOVES = 0.25
-"""The cost of following the rows that moved, as a share of summing them all."""
+PARTED_COLUMNS = 16
+"""Where shards are too few, threads divide the clusters, if rows are at least this long."""
+TASK_CLUSTERS = 16
+"""Clusters in a task of their update: enough for their figures to fill cache lines."""
 ROUND_VALUES = 1 << 28
 """Sums take X in rounds of so many values, between which Ctrl-C is heard."""
 

@@ -6,30 +6,36 @@ from ..._namespace import Array
 from .exact import exact_cost
 from .jit import kernel
 from .plan import unfiltered_work
-from .pool import Tasks, bind, claim, share, threads_for
+from .pool import Job, bind, run, threads_for
 from .simd.arithmetic import fill, minimum, to_float64, to_int32, where
 from .simd.memory import LANES, aligned_zeros, load, store
 from .simd.rows import read_inside
+from .tasks import Tasks, claim
 from .tuning import PANEL, UNFILTERED_ROWS
 
 
 class Unfiltered:
     """Takes the place of a `Labeller`. `previous` and `costs` are empty unless they are wanted."""
 
+    credits = np.empty((0, 1))
+    is_steady = True
+
     def __init__(self, X: Array, k: int, labels: Array, previous: Array, costs: Array) -> None:
         n, d = X.shape
-        self._centers, self._work = np.empty((k, d)), unfiltered_work(n, d, k)
-        self._n_blocks, threads = -(-n // UNFILTERED_ROWS), threads_for(self._work)
-        shared = X, self._centers, labels, previous, costs
+        self.centers, self.goes_on = np.empty((k, d)), np.ones(1, bool)
+        self.work = unfiltered_work(n, d, k)
+        threads = threads_for(self.work, len(previous) > 0)
+        shared = X, self.centers, labels, previous, costs
         if d < LANES:
             spaces = aligned_zeros((threads, d + 1, UNFILTERED_ROWS), np.float64)
-            self._jobs = [bind(_label_short_rows, X.dtype, *shared, space) for space in spaces]
+            calls = [bind(_label_short_rows, X.dtype, *shared, space) for space in spaces]
         else:
-            self._jobs = [bind(_label_long_rows, X.dtype, *shared)] * threads
+            calls = [bind(_label_long_rows, X.dtype, *shared)] * threads
+        self.jobs = [Job(-(-n // UNFILTERED_ROWS), self.work, calls)]
 
     def label(self, centers: Array) -> None:
-        self._centers[...] = centers
-        share(self._n_blocks, self._work, self._jobs)
+        self.centers[...] = centers
+        run(*self.jobs)
 
     def drop_bounds(self, rows: Array) -> None:
         """There are none."""

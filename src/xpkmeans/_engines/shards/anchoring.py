@@ -1,8 +1,9 @@
 """Moves a tally's moments to other anchors, so that the tallies of all shards can add up."""
 
 from ..._data import Data
+from ..._formulas import CANCELLATION
 from ..._namespace import Array
-from ..protocol import CANCELLATION, Tally
+from ..protocol import Tally
 
 
 def about(data: Data, tally: Tally, anchors: Array) -> Tally | None:

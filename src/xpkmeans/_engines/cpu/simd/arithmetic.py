@@ -200,9 +200,10 @@ def _define_operator(function: object, emit: Callable[..., Value], dtype: NumbaT
     define(function, result, emit, patterns)
 
 
-_define_operator(operator.add, partial(_combine, "fadd", "add"))
-_define_operator(operator.sub, partial(_combine, "fsub", "sub"))
-_define_operator(operator.mul, partial(_combine, "fmul", "mul"))
+for _name in ("add", "sub", "mul"):
+    for _function in (getattr(operator, _name), getattr(operator, f"i{_name}")):
+        _define_operator(_function, partial(_combine, f"f{_name}", _name))
+_define_operator(operator.truediv, partial(_combine, "fdiv", "sdiv"))
 _define_operator(operator.and_, partial(_combine, "and_", "and_"))
 _define_operator(operator.lt, partial(_compare, "<"), types.boolean)
 _define_operator(operator.le, partial(_compare, "<="), types.boolean)

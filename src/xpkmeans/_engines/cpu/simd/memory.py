@@ -10,8 +10,7 @@ from numba import types
 from numba.core import cgutils
 
 from ...._namespace import Array, DType
-from .primitive import INT32, Emitter, Operand, Value, VectorType, keep_rolled, nothing, primitive
-from .target import IS_X86
+from .primitive import INT32, Emitter, Operand, Value, VectorType, nothing, primitive
 
 LANES = 8
 """The lanes of an ordinary vector."""
@@ -31,8 +30,11 @@ _SET_BITS = bytes(
 def aligned_zeros(shape: tuple[int, ...], dtype: DType = np.float32) -> Array:
     """Zeros that start on a cache line, so that no vector straddles two."""
     buffer: Array = np.zeros(math.prod(shape) + CACHE_LINE, dtype)
-    address = ctypes.addressof(ctypes.c_char.from_buffer(buffer))  # `buffer.ctypes` is slow
-    return np.ndarray(shape, dtype, buffer, -address % CACHE_LINE)
+    return np.ndarray(shape, dtype, buffer, -address_of(buffer) % CACHE_LINE)
+
+
+def address_of(array: Array) -> int:
+    return ctypes.addressof(ctypes.c_char.from_buffer(array))  # `array.ctypes` is slow
 
 
 def round_up(count: int, multiple: int) -> int:
@@ -129,23 +131,3 @@ def transpose(
 def prefetch(emit: Emitter, array: Operand, *indexes: Operand) -> None:
     """Start to bring `array[indexes]` into the cache. Any index is safe."""
     emit.prefetch(emit.address(array, *map(emit.index, indexes)))
-
-
-@primitive(lambda counters, *indexes: counters.dtype)
-def take_number(emit: Emitter, counters: Operand, *indexes: Operand) -> Value:
-    """Add 1 to `counters[indexes]` atomically, and return what it was."""
-    address = emit.address(counters, *map(emit.index, indexes))
-    return emit.builder.atomic_rmw(
-        "add", address, emit.context.get_constant(emit.result, 1), "monotonic"
-    )
-
-
-@primitive(lambda counters, *indexes: counters.dtype)
-def watch(emit: Emitter, counters: Operand, *indexes: Operand) -> Value:
-    """`counters[indexes]`, read anew on each turn of a loop that waits for another thread."""
-    keep_rolled(emit)
-    if IS_X86:
-        emit.intrinsic("x86.sse2.pause", ir.VoidType())
-    return emit.builder.load_atomic(
-        emit.address(counters, *map(emit.index, indexes)), "monotonic", align=8
-    )

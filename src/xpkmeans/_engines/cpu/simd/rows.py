@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import from_dtype, types
 from numba.core import cgutils
 
 from ...._namespace import Array
@@ -23,6 +23,9 @@ from .primitive import (
 )
 from .target import CONVERTS_FLOAT16
 
+DOUBLE_DTYPES = np.dtype(np.float64), np.dtype(np.int16), np.dtype(np.uint16)
+"""Rows whose centres are float64."""
+
 
 def readable(array: Array) -> Array:
     """A view for `read`. It is always read-only, so that one compiled kernel serves every array."""
@@ -31,6 +34,12 @@ def readable(array: Array) -> Array:
     view = array.view(np.dtype([(array.dtype.name, np.uint16)]) if is_half else array.dtype)
     view.flags.writeable = False
     return view
+
+
+@primitive(lambda X: types.boolean)
+def has_double_centers(emit: Emitter, X: Operand) -> Value:
+    """A constant, so that only one of the branches on it is kept."""
+    return ir.IntType(1)(X.type.dtype in map(from_dtype, DOUBLE_DTYPES))
 
 
 def _exact_floats(lanes: NumbaType, X: NumbaType, row: NumbaType, column: NumbaType) -> NumbaType:

@@ -7,9 +7,9 @@ import numpy as np
 
 from ...._namespace import Array
 from ...cpu.jit import kernel
-from ...cpu.pool import Tasks, claim
 from ...cpu.simd.arithmetic import fill, multiply_add
 from ...cpu.simd.memory import load, store
+from ...cpu.tasks import Tasks, claim
 
 PACKED_COLUMNS = 64
 """Columns in a task of `pack`: their part of a panel stays in the nearest cache."""

@@ -7,7 +7,6 @@ import numpy as np
 
 from ...._namespace import Array
 from ...cpu.jit import inline, kernel
-from ...cpu.pool import Tasks, claim
 from ...cpu.simd.arithmetic import (
     fill,
     lane_numbers,
@@ -18,6 +17,7 @@ from ...cpu.simd.arithmetic import (
     where,
 )
 from ...cpu.simd.memory import load
+from ...cpu.tasks import Tasks, claim
 
 _LANES = 4
 

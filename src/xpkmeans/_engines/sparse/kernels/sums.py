@@ -4,9 +4,9 @@ import numpy as np
 
 from ...._namespace import Array
 from ...cpu.jit import inline, kernel
-from ...cpu.pool import Tasks, claim
 from ...cpu.simd.arithmetic import Vector, fill, lane, to_float64, total, vector_of
 from ...cpu.simd.memory import LANES, load, prefetch, store
+from ...cpu.tasks import Tasks, claim
 from ...protocol import Tally
 
 CELL = 4
