@@ -14,7 +14,7 @@ from test_memory_limit import working_bytes
 from xpkmeans import kmeans
 from xpkmeans._boundary import sparse
 from xpkmeans._data import Data
-from xpkmeans._engines.points import Points
+from xpkmeans._engines.points import SparsePoints
 from xpkmeans._engines.sparse import compiled
 from xpkmeans._namespace import to_host
 
@@ -379,9 +379,10 @@ def test_a_tiny_job_does_not_import_numba():
 
 
 @pytest.mark.parametrize("offset", [0, 1e9])
-def test_a_table_of_distances_from_sparse_rows(offset):
-    X = topics()
+def test_a_table_of_distances_among_sparse_rows(offset):
+    X, some = topics(), np.arange(0, 300, 7)
     X[:, 7] += offset
-    centers, rows = oracle.means(X, np.arange(300) % 5), sp.csr_array(X)
-    points = Points(Data(rows, None, np, "cpu", np.float64, np.float64), centers)
-    assert_allclose(points.distances_from(rows), oracle.squared_distances(X, centers), rtol=1e-11)
+    rows = sp.csr_array(X)
+    points = SparsePoints(Data(rows, None, np, "cpu", np.float64, np.float64), rows)
+    expected = oracle.squared_distances(X[some], X)
+    assert_allclose(points.distances_among(some), expected, atol=1e-11 * expected.max())

@@ -36,6 +36,12 @@ def widest_float(array: Array) -> DType:
     return xp.float64 if "float64" in floats else xp.float32
 
 
+def squared_lengths(values: Array) -> Array:
+    """Along the last axis. NumPy needs no array of the squares for it."""
+    xp = namespace(values)
+    return np.einsum("...j,...j", values, values) if xp is np else xp.sum(values * values, axis=-1)
+
+
 def is_sparse(value: Any) -> bool:
     """Whether `value` is a sparse matrix of SciPy or CuPy."""
     return hasattr(type(value), "tocsr")  # a data frame may have a column of that name

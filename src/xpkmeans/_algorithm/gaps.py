@@ -2,7 +2,7 @@
 
 from .._data import Data
 from .._engines.sparse import csr
-from .._namespace import Array
+from .._namespace import Array, squared_lengths
 from .samples import take_sparse
 
 
@@ -16,11 +16,11 @@ class Gaps:
         xp = data.xp
         rows = xp.astype(data.take(xp.reshape(samples, (-1,))), data.wide, copy=False)
         rows = xp.reshape(rows, (*samples.shape, -1))
-        # Sums as products with ones, since NumPy is slow to sum along a short or a middle axis.
+        # As a product with ones, since NumPy is slow to sum along a middle axis.
         self.middle = xp.ones_like(rows[:1, None, :, 0]) @ rows / samples.shape[1]
-        self._gaps = rows - self.middle
-        self._columns = xp.matrix_transpose(self._gaps)
-        self.costs = xp.ones_like(self.middle) @ (self._columns * self._columns)
+        rows -= self.middle
+        self._gaps, self._columns = rows, xp.matrix_transpose(rows)
+        self.costs = squared_lengths(rows)[:, None, :]
 
     def along(self, directions: Array) -> Array:
         """Each gap's product with its sample's direction."""

@@ -13,7 +13,7 @@ from .._boundary.prepare import prepare
 from .._boundary.source import Source
 from .._data import Data, chunks
 from .._engines.points import origin_of
-from .._namespace import Array, to_host
+from .._namespace import Array, squared_lengths, to_host
 
 # Values in a block's temporaries: cache-sized on the host, enough to fill a GPU elsewhere.
 _HOST_BLOCK = 1 << 16
@@ -52,7 +52,7 @@ class _Squares:
         if data.is_plain:  # sparse rows must stay as they are
             self._origin = origin_of(data, centers)
             centers = centers - self._origin
-        self._norms = xp.sum(centers * centers, axis=1)
+        self._norms = squared_lengths(centers)
         # Reshaping lays them out by column, as a sparse product wants them.
         self._factors = xp.reshape(xp.reshape(-2 * centers.T, (-1,)), centers.T.shape)
         self._least_share = float(xp.finfo(data.wide).eps) ** (1 - _KEPT_BITS)
@@ -61,7 +61,7 @@ class _Squares:
         data, xp = self._data, self._data.xp
         if data.is_plain:
             rows = xp.astype(data.X[part, :], data.wide, copy=False) - self._origin
-            norms = xp.sum(rows * rows, axis=1, keepdims=True)
+            norms = squared_lengths(rows)[:, None]
         else:
             rows = data.X[part, :].astype(data.wide)
             norms = rows.power(2) @ xp.ones((rows.shape[1], 1))
@@ -81,7 +81,7 @@ class _Squares:
         for some in chunks(pairs.shape[0], _LIMITED_BLOCK // d):
             rows = xp.astype(data.take(first_row + pairs[some] // k), data.wide, copy=False)
             gaps = rows - xp.take(self._centers, pairs[some] % k, axis=0)
-            exact.append(xp.sum(gaps * gaps, axis=1))
+            exact.append(squared_lengths(gaps))
         if exact:
             squares[is_near] = xp.concat(exact)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import cached_property
 
 from .._data import Data
-from .._namespace import Array, is_sparse
+from .._namespace import Array, squared_lengths
 from .origin import median
 from .sparse import csr
 
@@ -29,56 +29,46 @@ class Points:
     """
 
     def __init__(self, data: Data, points: Array, weights: Array | None = None) -> None:
-        self._data, self._points, self._weights, xp = data, points, weights, data.xp
-        self._shrink = _shrink(data, points.shape[1])
-        self._origin = origin_of(data, points)
-        # |a - b|^2 = (a, |a|^2, 1) . (-2 b, 1, |b|^2)
-        self._rows = self._lift(points)
-        columns = self._rows.T
-        self._columns = xp.concat((-2 * columns[:-2, :], columns[-1:, :], columns[-2:-1, :]))
+        self._data, self._origin, xp = data, origin_of(data, points), data.xp
+        self._gaps, self._norms = self._centred(points)
+        # |a - b|^2 = (-2 a, |a|^2, 1) . (b, 1, |b|^2)
+        lifted = xp.concat((self._gaps, xp.ones_like(self._norms), self._norms), axis=1)
         if weights is not None:
-            self._columns *= weights
+            lifted *= weights[:, None]
+        self._columns = lifted.T
 
     def distances_from(self, others: Array) -> Array:
-        """(others, points). The others may be sparse; that takes a few passes over the points."""
-        if is_sparse(others):
-            table = SparsePoints(self._data, others).distances_to(self._points)
-            return table if self._weights is None else table * self._weights
-        return self._lift(others) @ self._columns
+        """(others, points)."""
+        return self._table(*self._centred(others))
 
     def distances_among(self, indexes: Array) -> Array:
         """The same from some of the points themselves."""
-        return self._data.xp.take(self._rows, indexes, axis=0) @ self._columns
+        take = self._data.xp.take
+        return self._table(take(self._gaps, indexes, axis=0), take(self._norms, indexes, axis=0))
 
-    def _lift(self, points: Array) -> Array:
+    def _centred(self, points: Array) -> tuple[Array, Array]:
+        gaps = self._data.xp.astype(points, self._data.wide)
+        gaps -= self._origin
+        return gaps, squared_lengths(gaps)[:, None] * _shrink(self._data, gaps.shape[1])
+
+    def _table(self, gaps: Array, norms: Array) -> Array:
         xp = self._data.xp
-        points = xp.astype(points, self._data.wide, copy=False) - self._origin
-        norms = xp.sum(points * points, axis=1, keepdims=True) * self._shrink
-        return xp.concat((points, norms, xp.ones_like(norms)), axis=1)
+        return xp.concat((-2 * gaps, norms, xp.ones_like(norms)), axis=1) @ self._columns
 
 
 class SparsePoints:
     """The same for the rows of a CSR matrix. Only the columns that all rows store are centred."""
 
     def __init__(self, data: Data, rows: csr.Csr) -> None:
-        self._data, xp, (count, d) = data, data.xp, rows.shape
+        xp, (count, d) = data.xp, rows.shape
         _, columns, values = csr.entries(rows)
         is_full = csr.sum_by(columns, xp.ones_like(values), d) == count
-        self._origin = xp.zeros(d)
         if (full := values[is_full[columns]]).size:
-            self._origin[is_full] = origin_of(data, full.reshape(count, -1))
-            values = values - self._origin[columns]
+            origin = xp.zeros(d)
+            origin[is_full] = origin_of(data, full.reshape(count, -1))
+            values = values - origin[columns]
         self._rows = csr.with_values(rows, values)
-        self._shrink = _shrink(data, csr.roundings(rows))
-        self._norms = csr.squared_lengths(self._rows) * self._shrink
-
-    def distances_to(self, others: Array) -> Array:
-        """(points, dense others)."""
-        others = others - self._origin
-        table = self._rows @ (-2 * others.T)
-        table += self._norms[:, None]
-        table += self._data.xp.sum(others * others, axis=1) * self._shrink
-        return table
+        self._norms = csr.squared_lengths(self._rows) * _shrink(data, csr.roundings(rows))
 
     def distances_among(self, indexes: Array) -> Array:
         """(some of the points, points)."""

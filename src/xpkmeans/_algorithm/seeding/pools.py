@@ -17,13 +17,17 @@ FAIR_SHARE = 1 / 64
 
 # Enough rows in each future cluster to tell its middle from its edge.
 _ROWS_PER_SEED = 16
-_LEAST_ROWS = 1024
+_AMPLE_ROWS = 1024
+# Long rows make do with fewer, where those would take as long as the iterations on all rows.
+_LEAST_ROWS = 256
+_LEAST_VALUES = 1 << 16
+_AFFORDABLE_SHARE = 1 / 8
 # This share of the rows costs little beside a pass over them all.
 _FREE_SHARE = 1 / 64
 # Beyond these, seeding for a huge k would outlast the iterations, or outgrow X.
 _MOST_ROWS = 1 << 13
 _MOST_VALUES = 1 << 22
-WIDE_COLUMNS = _MOST_VALUES // _LEAST_ROWS
+WIDE_COLUMNS = _MOST_VALUES // _AMPLE_ROWS
 """With more, a dense pool is too small. Up to here, sparse rows are seeded as dense ones are."""
 # However long the rows are, there must be some to choose from.
 _FEWEST_LONG_ROWS = 16
@@ -49,7 +53,8 @@ class Pool(NamedTuple):
 
 def pool_size(n: int, d: int, n_stored: int | None, n_seeds: int) -> int:
     width = row_values(n, d, n_stored) if d > WIDE_COLUMNS else d
-    size = max(_ROWS_PER_SEED * n_seeds, _LEAST_ROWS, int(_FREE_SHARE * n))
+    affordable = max(_LEAST_ROWS, _LEAST_VALUES // width, int(_AFFORDABLE_SHARE * n))
+    size = max(_ROWS_PER_SEED * n_seeds, min(_AMPLE_ROWS, affordable), int(_FREE_SHARE * n))
     return min(size, n, _MOST_ROWS, max(_MOST_VALUES // width, _FEWEST_LONG_ROWS))
 
 
