@@ -15,6 +15,7 @@ from .jit import inline, kernel
 from .plan import cluster_tasks, parts_for, reading_work, shards_for
 from .pool import Job, bind, run, threads_for
 from .simd.memory import SWEEP, append_lanes, load
+from .simd.primitive import keep_rolled
 from .simd.rows import DOUBLE_DTYPES, prefetch_row
 from .sums import ENTERED, LEFT, add_row, add_shards, new_sums
 from .tasks import Tasks, claim
@@ -110,6 +111,7 @@ def _transfer_rows(
                 weight = weights[row] if len(weights) else 1.0
                 side, cluster = np.intp(ENTERED), np.uint32(labels[row])
                 while weight > 0:
+                    keep_rolled()
                     if low <= cluster < high and request.is_wanted[cluster]:
                         add_row(X, row, weight, side, anchors, own, cluster)
                     if is_afresh or side == LEFT:
@@ -124,6 +126,7 @@ def _list_moves(rows: Rows, first: int, length: int, takes_all: bool, listed: Ar
     """As offsets from `first`. Returns their number."""
     count = 0
     for offset in range(0, length, SWEEP):
+        keep_rolled()
         labels = load(SWEEP, rows.labels, first + offset)
         before = labels + 1 if takes_all else load(SWEEP, rows.previous, first + offset)
         count = append_lanes(listed, count, labels != before, offset)
@@ -139,6 +142,7 @@ def _keep_those_of(
     """Those of the listed rows that enter or leave the clusters from `low` to `high`."""
     n_kept, before = np.uint32(0), rows.labels if is_afresh else rows.previous
     for offset in listed[:count]:
+        keep_rolled()
         listed[n_kept] = offset
         new, old = rows.labels[first + offset], before[first + offset]
         n_kept = np.uint32(n_kept + ((low <= new) & (new < high) | (low <= old) & (old < high)))

@@ -177,3 +177,4 @@ def _conclude(
         for cluster in range(k):
             for column in range(np.uint64(d)):
                 update.before[cluster, column] = update.means[cluster, column]
+                keep_rolled()

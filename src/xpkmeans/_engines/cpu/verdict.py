@@ -19,7 +19,8 @@ from .filter import (
 from .jit import Index, inline, routine
 from .shortlist import Shortlist, pad
 from .simd.arithmetic import fill, lane_numbers, least, lowest_bit, minimum, to_bits, where
-from .simd.memory import LANES, gather, load, scatter, store
+from .simd.memory import LANES, gather, load, store
+from .simd.primitive import keep_rolled
 from .simd.rows import prefetch_row
 from .simd.words import dot_tile
 from .tuning import PANEL
@@ -35,11 +36,9 @@ def decide(block: Block, frame: Frame, book: Codebook, found: Shortlist, count: 
     is_ordered = len(block.lower) > 1
     is_whole = count == block.n_rows and not is_ordered
     pad(found.rows, count)
-    pad(found.slots, count)
-    pad(found.best, count)
-    pad(found.second, count)
     # In place, the best score becomes an upper bound and the second a lower bound.
     for first in range(0, count, LANES):
+        keep_rolled()
         rows = load(LANES, found.rows, first)
         norms = load(LANES, block.norms, first) if is_whole else gather(block.norms, rows)
         upper = distance_above(load(LANES, found.best, first) + floor(norms, frame), norms, frame)
@@ -47,22 +46,25 @@ def decide(block: Block, frame: Frame, book: Codebook, found: Shortlist, count: 
         store(upper, found.best, first)
         store(rival, found.second, first)
 
-    for first in range(0, count, LANES):
-        rows, slots = load(LANES, found.rows, first), load(LANES, found.slots, first)
+    if is_whole:
+        for first in range(0, count, LANES):
+            keep_rolled()
+            store(load(LANES, found.slots, first), block.labels, first)
+            store(load(LANES, found.best, first), block.upper, first)
+            store(load(LANES, found.second, first), block.lower, 0, first)
+    else:
+        for place in range(np.uint64(count)):
+            keep_rolled()
+            row, label, group = found.rows[place], found.slots[place], np.uint32(0)
+            if is_ordered:
+                label, group = book.label_at[label], book.group_at[label]
+            block.labels[row], block.upper[row] = label, found.best[place]
+            block.lower[group, row] = found.second[place]
+
+    for first in range(0, count if frame.fineness > 1 else 0, LANES):
+        keep_rolled()
         uppers, rivals = load(LANES, found.best, first), load(LANES, found.second, first)
         store(where(are_apart(uppers, rivals, frame), INFINITY, rivals), found.second, first)
-        if is_whole:
-            store(slots, block.labels, first)
-            store(uppers, block.upper, first)
-            store(rivals, block.lower, 0, first)
-            continue
-        places = rows
-        if is_ordered:
-            places = gather(book.group_at, slots) * block.lower.shape[1] + rows
-            slots = gather(book.label_at, slots)
-        scatter(slots, block.labels, rows)
-        scatter(uppers, block.upper, rows)
-        scatter(rivals, block.lower, places)
 
     n_close, n_spare = list_failing(found.second, found.best, count, found.close), 0
     for index in range(n_close):
