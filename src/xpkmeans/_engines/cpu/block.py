@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from ..._namespace import Array
 from .filter import Frame, word_layout
-from .simd.memory import LANES, aligned_zeros
+from .simd.memory import LANES, aligned_empty, aligned_zeros
 
 
 class Block(NamedTuple):
@@ -33,4 +33,6 @@ def new_points(n_blocks: int, rows: int, d: int, frame: Frame) -> tuple[Array, A
     """`points` and `norms` by block."""
     words, dtype = word_layout(frame, d)
     spacious = rows + LANES
-    return aligned_zeros((n_blocks, spacious, words), dtype), aligned_zeros((n_blocks, spacious))
+    # What is read past a point is multiplied by 0, which any integer survives.
+    points = (aligned_empty if frame.blur else aligned_zeros)((n_blocks, spacious, words), dtype)
+    return points, aligned_zeros((n_blocks, spacious))

@@ -1,5 +1,8 @@
 """The engine protocol, in terms of the kernels."""
 
+import math
+from functools import cached_property
+
 import numpy as np
 
 from ..._data import Data
@@ -11,8 +14,9 @@ from .jit import cache_folder
 from .labeller import Labeller, new_labels
 from .moments import Moments, Rows
 from .peak import write_peaks
-from .plan import reading_work, repays_filter, spare_bytes
+from .plan import cost_rows, reading_work, repays_filter, spare_bytes
 from .pool import bind, run, share, thread_limit, threads_for
+from .simd.memory import SWEEP
 from .simd.rows import readable
 from .simd.target import VECTOR_BITS
 from .stride import Strider
@@ -43,7 +47,7 @@ class CpuEngine(Engine):
             peaks = np.empty(-(-self._X.size // SCAN_VALUES))
             work = reading_work(1, self._X.size)
             job = bind(write_peaks, self._X.dtype, self._X.reshape(1, -1), peaks)
-            share(len(peaks), work, [job] * threads_for(work // 2))
+            share(len(peaks), work, [job] * self._readers)
             self._peak = np.asarray(peaks.max())
         return self._peak
 
@@ -53,23 +57,30 @@ class CpuEngine(Engine):
         return labels[: len(self._X)]
 
     def assign(self, centers: Array) -> tuple[Array, Array]:
-        labels, costs = new_labels(len(self._X)), np.empty(len(self._X))
+        n = len(self._X)
+        labels, costs = new_labels(n), np.empty(n + SWEEP)[:n]
         self._new_labeller(centers, labels, costs=costs).label(centers)
-        return labels[: len(self._X)], costs
+        return labels[:n], costs
 
     def costs(self, centers: Array, labels: Array) -> Array:
-        n, d = self._X.shape
-        costs, task_rows = np.empty(n), -(-SCAN_VALUES // d)
-        centers, labels = np.array(centers, float, order="C"), np.require(labels, "i4", ["C", "W"])
-        job = bind(write_costs, self._X.dtype, self._X, centers, labels, costs, task_rows)
-        share(-(-n // task_rows), self._reading_work, [job] * threads_for(self._reading_work))
-        return costs
+        n, rows = len(self._X), cost_rows(self._X.shape[1])
+        costs = np.empty((-(-n // rows), rows))
+        self._write_costs(centers, np.require(labels, "i4", ["C", "W"]), costs, _NO_COSTS)
+        return costs.reshape(-1)[:n]
+
+    def inertia(self, centers: Array) -> float:
+        rows = cost_rows(self._X.shape[1])
+        totals = np.empty(-(-len(self._X) // rows))
+        self._write_costs(centers, self._labels, np.empty((self._readers, rows)), totals)
+        return math.fsum(totals.tolist())
 
     def step(self, centers: Array) -> Tally:
         labeller, moments = self._labeller, self._moments
         self._labeller = self._moments = None  # an interrupted pass must leave none half done
-        self._start_labels()
-        labeller = labeller or self._new_labeller(centers, self._labels, previous=self._previous)
+        if labeller is None:
+            if not self._start_labels():
+                self._previous[:] = self._labels
+            labeller = self._new_labeller(centers, self._labels, previous=self._previous)
         labeller.label(centers)
         if moments is None:
             moments = self._sum_afresh(centers, len(self._X))
@@ -105,6 +116,16 @@ class CpuEngine(Engine):
     def forget(self) -> None:
         self.labels = self._labels = self._previous = _NO_LABELS
         self._labeller = self._moments = self._strider = None
+
+    @cached_property
+    def _readers(self) -> int:
+        """The threads that a plain pass over X repays."""
+        return threads_for(self._reading_work)
+
+    def _write_costs(self, centers: Array, labels: Array, costs: Array, totals: Array) -> None:
+        X, centers = self._X, np.array(centers, float, order="C")
+        call = bind(write_costs, X.dtype, X, centers, labels, self._weights[None], costs, totals)
+        share(-(-len(X) // costs.shape[1]), self._reading_work, [call] * self._readers)
 
     def _start_labels(self) -> bool:
         """Make room for labels. True if there were none."""

@@ -4,10 +4,10 @@ import numpy as np
 
 from ..._namespace import Array
 from .jit import Index, inline, kernel, routine
-from .simd.arithmetic import fill, pairwise_total, to_float64, total
+from .simd.arithmetic import fill, lane_numbers, pairwise_total, to_float64, total, where
 from .simd.memory import LANES, load
 from .simd.primitive import keep_rolled
-from .simd.rows import prefetch_row, read_inside
+from .simd.rows import prefetch_row, read, read_inside
 from .tasks import Tasks, claim
 
 
@@ -44,8 +44,19 @@ def fill_costs(X: Array, centers: Array, labels: Array, costs: Array) -> None:
 
 @kernel
 def write_costs(
-    X: Array, centers: Array, labels: Array, costs: Array, task_rows: int, tasks: Tasks
+    X: Array, centers: Array, labels: Array, weights: Array, costs: Array, totals: Array, tasks: Tasks
 ) -> None:
+    """A task takes a row of `costs`: its own, or else its thread's, which it adds to `totals`."""
+    size = costs.shape[1]
     for task in claim(tasks):
-        first = task * task_rows
-        fill_costs(X[first:], centers, labels[first:], costs[first : first + task_rows])
+        first, own = task * size, costs[tasks.thread if len(totals) else task]
+        count = min(size, len(X) - first)
+        fill_costs(X[first:], centers, labels[first:], own[:count])
+        if len(totals):
+            sums = fill(LANES, 0.0)
+            for row in range(0, count, LANES):
+                keep_rolled()
+                terms = load(LANES, own, row)
+                terms = terms * read(LANES, weights, 0, first + row) if weights.size else terms
+                sums += where(lane_numbers(LANES) < count - row, terms, 0)
+            totals[task] = total(sums)

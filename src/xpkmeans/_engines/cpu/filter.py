@@ -30,7 +30,8 @@ from .simd.arithmetic import (
     where,
 )
 from .simd.memory import LANES, SWEEP, load, prefetch, scatter, store
-from .simd.rows import read
+from .simd.primitive import keep_rolled
+from .simd.rows import read, read_inside
 from .simd.words import encode
 
 ZERO = np.float32(0)
@@ -148,25 +149,32 @@ def pack(
     `squares` is scratch of LANES x LANES, and `rows` has room for a few vectors more.
     """
     pad(rows, count)
-    length = len(frame.edges)
-    ahead = LANES if length > SWEEP else SWEEP
+    last = len(frame.edges) - LANES
+    ahead = LANES if last >= SWEEP else SWEEP
     for first in range(0, count, LANES):
         for place in range(LANES):
-            store(fill(LANES, ZERO), squares, place, 0)
-        # The last columns come first, so that their spill is overwritten.
-        for step in range(0, length, LANES):
-            column = step - LANES if step else length - LANES
-            shift, edges = load(LANES, frame.shift, column), load(LANES, frame.edges, column)
-            for place in range(LANES):
-                prefetch(X, rows[np.uint32(first + place + ahead)], column)
-                row = rows[np.uint32(first + place)]
-                values = to_float32(multiply_add(read(LANES, X, row, column), frame.scale, shift))
-                values = minimum(maximum(values, ZERO - edges), edges)
+            keep_rolled()
+            row, later = rows[np.uint32(first + place)], rows[np.uint32(first + place + ahead)]
+            sums, column = fill(LANES, ZERO), np.intp(0)
+            while column < last:
+                keep_rolled()
+                prefetch(X, later, column)
+                values = _coordinates(read_inside(LANES, X, row, column), frame, column)
                 values = encode(values, gain, points, row, column)
-                store(
-                    multiply_add(values, values, load(LANES, squares, place, 0)), squares, place, 0
-                )
+                sums = multiply_add(values, values, sums)
+                column += LANES
+            prefetch(X, later, last)
+            values = _coordinates(read(LANES, X, row, last), frame, last)
+            values = encode(values, gain, points, row, last)
+            store(multiply_add(values, values, sums), squares, place, 0)
         scatter(total_of_rows(LANES, squares, 0), norms, load(LANES, rows, first))
+
+
+@inline
+def _coordinates(values: Vector, frame: Frame, column: int) -> Vector:
+    values = to_float32(multiply_add(values, frame.scale, load(LANES, frame.shift, column)))
+    edges = load(LANES, frame.edges, column)
+    return minimum(maximum(values, ZERO - edges), edges)
 
 
 @inline

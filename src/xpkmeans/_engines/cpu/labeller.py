@@ -11,7 +11,7 @@ from .filter import Frame, difference_frame, word_layout
 from .frames import Frames
 from .grouping import group_alike
 from .labelling import Pass, Workspace, label_blocks
-from .plan import plan, reading_work, search_work, spare_checks
+from .plan import plan, reading_work, repays_grouping, search_work, spare_checks
 from .pool import Job, bind, run, threads_for
 from .search_all import new_columns
 from .search_panels import new_panel_scratch
@@ -67,7 +67,7 @@ class Labeller:
             return
         else:
             frame = self._frames.fastest_for(self.centers)
-        if self._keeps_bounds:
+        if self._n_passes:
             self._outputs[1][:] = self._outputs[0]
         # A first pass stops part way if it calls for a finer frame.
         while not (self._set_up(frame) and self._pass()):
@@ -96,6 +96,7 @@ class Labeller:
         self.credits[:], self._has_bounds[0] = k + self._allowance * n * CREDIT_SHARE, False
         words, threads = word_layout(frame, d)[0], len(self.credits)
         self._plan = plan(n, words, k, threads, keeps_bounds, self._spare)
+        self._is_grouped = keeps_bounds and k > self._plan.group_size and repays_grouping(n, d, k)
         book, rows = self._new_book(), self._plan.block_rows
         self._n_blocks, n_groups = -(-n // rows), len(book.panel_drift)
         bounds = new_bounds(self._n_blocks, rows, n_groups) if keeps_bounds else None
@@ -121,7 +122,8 @@ class Labeller:
         earlier, order = centers, np.arange(len(centers))
         if self._keeps_bounds:
             earlier = np.full(centers.shape, np.inf)
-            order = group_alike(centers, self._frames, size) if len(centers) > size else order
+        if self._is_grouped:
+            order = group_alike(centers, self._frames, size)
         return blank_codebook(centers, earlier, order, self._frame, size)
 
     def _use(self, book: Codebook) -> bool:
@@ -147,7 +149,7 @@ class Labeller:
             return fits
         # First centres are often rows, and unlike all that follow.
         frame = self._frames.refined(self._frame, self.centers)
-        if frame is self._frame and not self._are_bounds_void():
+        if frame is self._frame and not (self._is_grouped and self._are_bounds_void()):
             return True
         self._frame = frame
         return self._use(self._new_book())
@@ -156,8 +158,6 @@ class Labeller:
     def _are_bounds_void(self) -> bool:
         """Whether the drift leaves so little of several groups' bounds that new groups are free."""
         drift, space = self._book.panel_drift, self._workspaces[0]
-        if len(drift) == 1:
-            return False
         lower, upper = space.lower[:8, :, :8], space.upper[:8, None, :8]
         return bool((lower - drift.max(axis=1)[:, None] <= upper).mean() > VOID_SHARE)
 

@@ -28,8 +28,8 @@ def search_work(n: int, d: int, k: int) -> int:
 
 
 def unfiltered_work(n: int, d: int, k: int) -> int:
-    if d < LANES:
-        return reading_work(n, d) // 2 + n * k * (d + 1) * tuning.LANE_WORK
+    if d <= tuning.TRANSPOSED_COLUMNS:
+        return reading_work(n, d) // 2 + int(n * k * (d + 2) * tuning.LANE_WORK)
     return n * k * (tuning.ROW_WORK + tuning.EXACT_WORK * d)
 
 
@@ -43,6 +43,10 @@ def repays_filter(n: int, d: int, k: int, keeps_bounds: bool) -> bool:
     return filtered < unfiltered_work(n, d, k)
 
 
+def repays_grouping(n: int, d: int, k: int) -> bool:
+    return search_work(n, d, k) > tuning.GROUPING_WORK
+
+
 def spare_checks(d: int, k: int) -> float:
     """The exact costs for each row that take as long as a finer frame would add."""
     return tuning.SPARE_CHECKS + (1 + k / tuning.SCORES_PER_CHECK) * d / (d + tuning.CHECK_COLUMNS)
@@ -52,6 +56,11 @@ def spare_bytes(data: Data) -> int:
     """The memory for what only speeds the engine up."""
     plenty = data.X.nbytes + tuning.SPARE_BYTES + tuning.SPARE_ROW_BYTES * len(data.X)
     return int(plenty if data.spare_bytes is None else min(plenty, data.spare_bytes))
+
+
+def cost_rows(d: int) -> int:
+    """The rows in a task of `write_costs`."""
+    return round_up(min(tuning.SCAN_VALUES // d + 1, tuning.BLOCK_ROWS), LANES)
 
 
 def shards_for(n: int, d: int, k: int, spare: int) -> int:

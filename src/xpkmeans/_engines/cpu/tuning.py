@@ -14,15 +14,15 @@ SCORE_WORK = 4
 """What a score costs beyond its product."""
 ROW_WORK = 128
 """What a row costs, however short."""
-EXACT_WORK = 5
-LANE_WORK = 3
+EXACT_WORK = 4
+LANE_WORK = 3.4
 """What a column of an exact cost takes: along a row, or with a row in each lane."""
 FILTER_SHARE = 0.5
-SKIPPING_SHARE = 0.75
+SKIPPING_SHARE = 0.45
 """What the filter takes as a share of `search_work`: in a single pass, which also packs the rows
 and writes their costs, and on average in a run with bounds, which also tends those."""
-SET_UP_WORK = 1 << 23
-"""What Python takes to prepare a filter."""
+SET_UP_WORK = 20 << 20
+"""What Python takes to prepare a filter, while the other threads wait."""
 TYPICAL_PASSES = 16
 """The passes of a run of Lloyd's iteration, which share that."""
 WORK_PER_THREAD = 3 << 19
@@ -56,6 +56,8 @@ TASK_CLUSTERS = 16
 ROUND_VALUES = 1 << 28
 """Sums take X in rounds of so many values, between which Ctrl-C is heard."""
 
+GROUPING_WORK = 1 << 25
+"""Smaller passes gain less from grouping the centres than Python takes to do it."""
 LANDMARKS = 32
 """Rows by whose distances centres are grouped. Six times as many gain 1%."""
 SPLIT_ROUNDS = 3
@@ -99,8 +101,10 @@ CACHED_WORDS = 1 << 17
 LONG_WORDS = 128
 """So it does for points this long: they have many close calls, which then rescore few panels."""
 
-UNFILTERED_ROWS = 256
-"""Rows in a block of `unfiltered`, whose columns should stay in the nearest cache."""
+UNFILTERED_VALUES = 1 << 12
+"""The rows in a task of `unfiltered`, times their length plus the number of centres."""
+TRANSPOSED_COLUMNS = 128
+"""It gives each lane a row of at most this length. Longer ones would not stay in the cache."""
 BLOCK_ROWS = 2048
 """Rows in a block: enough for the hardware to prefetch their bounds."""
 PANEL_BLOCK_ROWS = 512

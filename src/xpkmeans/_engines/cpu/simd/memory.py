@@ -2,7 +2,8 @@
 
 import ctypes
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 from llvmlite import ir
@@ -27,10 +28,13 @@ _SET_BITS = bytes(
 )
 
 
-def aligned_zeros(shape: tuple[int, ...], dtype: DType = np.float32) -> Array:
-    """Zeros that start on a cache line, so that no vector straddles two."""
-    buffer: Array = np.zeros(math.prod(shape) + CACHE_LINE, dtype)
+def _aligned(make: Callable[..., Array], shape: tuple[int, ...], dtype: DType = np.float32) -> Array:
+    """It starts on a cache line, so that no vector straddles two."""
+    buffer = make(math.prod(shape) + CACHE_LINE, dtype)
     return np.ndarray(shape, dtype, buffer, -address_of(buffer) % CACHE_LINE)
+
+
+aligned_zeros, aligned_empty = partial(_aligned, np.zeros), partial(_aligned, np.empty)
 
 
 def address_of(array: Array) -> int:
