@@ -34,12 +34,12 @@ def unfiltered_work(n: int, d: int, k: int) -> int:
 
 
 def repays_filter(n: int, d: int, k: int, keeps_bounds: bool) -> bool:
-    search = search_work(n, d, k)
+    scoring = tuning.FILTER_SHARE * (search_work(n, d, k) - reading_work(n, d))
     if keeps_bounds:
-        filtered = tuning.SET_UP_WORK / tuning.TYPICAL_PASSES + tuning.SKIPPING_SHARE * search
-    else:
-        packing = 1.5 * reading_work(n + 3 * k, d)  # centres are also copied and transposed
-        filtered = tuning.SET_UP_WORK + tuning.FILTER_SHARE * search + packing
+        reading = reading_work(n, int(tuning.SKIPPING_SHARE * d))
+        filtered = tuning.SET_UP_WORK / tuning.TYPICAL_PASSES + reading + scoring
+    else:  # it packs the rows and the centres, and reads the rows again for their costs
+        filtered = tuning.SET_UP_WORK + 2 * reading_work(n + 2 * k, d) + scoring
     return filtered < unfiltered_work(n, d, k)
 
 

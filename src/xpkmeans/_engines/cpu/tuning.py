@@ -18,9 +18,9 @@ EXACT_WORK = 4
 LANE_WORK = 3.4
 """What a column of an exact cost takes: along a row, or with a row in each lane."""
 FILTER_SHARE = 0.5
-SKIPPING_SHARE = 0.45
-"""What the filter takes as a share of `search_work`: in a single pass, which also packs the rows
-and writes their costs, and on average in a run with bounds, which also tends those."""
+"""What a score takes in the filter's integers, or on average with bounds."""
+SKIPPING_SHARE = 0.25
+"""What a value takes to read once it is packed, and some rows are skipped."""
 SET_UP_WORK = 20 << 20
 """What Python takes to prepare a filter, while the other threads wait."""
 TYPICAL_PASSES = 16
