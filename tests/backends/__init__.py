@@ -93,7 +93,7 @@ class Tiny(Backend):
     """The engine for tiny jobs, which holds an n x k table, whatever the size."""
 
     options: ClassVar = {"device": "cpu"}
-    max_rows = direct.MAX_ROWS
+    max_rows = 8192
 
     def active(self):
         return mock.patch.object(placement, "_TINY_WORK", 1 << 26)

@@ -11,7 +11,7 @@ import array_api_compat as compat
 import numpy as np
 
 from .._data import Data
-from .._engines import direct
+from .._engines.direct import DirectEngine
 from .._engines.portable import PortableEngine
 from .._engines.protocol import Engine, EngineFactory
 from .._namespace import Array, to_host
@@ -163,7 +163,7 @@ def _cpu_engine(X: Source, k: int, portable: bool) -> EngineFactory:
     if portable:
         return PortableEngine
     if is_tiny:
-        return direct.DirectEngine if n <= direct.MAX_ROWS else PortableEngine
+        return DirectEngine
     from .._engines.cpu import CpuEngine
 
     return CpuEngine

@@ -14,7 +14,7 @@ from .._boundary.source import Source
 from .._boundary.transfer import like
 from .._data import Data
 from .._engines import direct
-from .._namespace import Array, to_host
+from .._namespace import Array, squared_lengths, to_host
 
 # So few rows are compared with every centre sooner than a filter is set up.
 _FEW_ROWS = 8
@@ -86,8 +86,7 @@ def _assign_few(site: Site, X: Source, centers: Array) -> tuple[Array, Array] | 
         gaps = np.empty((len(rows), *centers.shape))
         gaps[...] = centers  # NumPy is slow to subtract across dtypes
         gaps -= rows[:, None]
-        is_short = X.shape[1] <= direct.MAX_ROWS  # or a BLAS would share the sum among threads
-        table = np.vecdot(gaps, gaps) if is_short else (gaps * gaps).sum(axis=2)
+        table = squared_lengths(gaps)
     else:  # with the roles swapped, the engine reads the centres as they are
         engine = site.make_engine(Recipe(to_host, False, False, False).open(centers))
         first = np.zeros(len(centers), np.int32)

@@ -5,27 +5,31 @@ from functools import cached_property
 import numpy as np
 
 from .._data import Data
-from .._namespace import Array
-from .protocol import Engine, Tally
+from .._formulas import has_converged, is_blurred, is_sharp, mean, scatter_change
+from .._namespace import Array, squared_lengths
+from .protocol import Engine, Stride, Tally
 
-MAX_ROWS = 8192
-"""A BLAS shares longer dot products among threads, so that their bits depend on how many."""
 # Up to this many differences take less time than the calls that would spare them.
-_FEW_DIFFERENCES = 1 << 13
+_FEW_DIFFERENCES = 1 << 11
 # Between these sums of squares, no product overflows, and none that underflows matters.
 _LEAST_SIZE, _GREATEST_SIZE = 2.0**-900, 2.0**1000
 
 
 class DirectEngine(Engine):
-    """It tallies by `shares`: a (k, n) table that has a 1 where a row is in a cluster."""
+    """It keeps a partition as a (k, n) table that is true where a row is in a cluster."""
 
     name = "portable"
+    _table: Array
 
     def __init__(self, data: Data) -> None:
         super().__init__(data)
         # With rows along the last axis, the inner loops are long however few the columns are.
         self._columns = data.X.T.astype(np.float64, order="C")
         self.forget()
+
+    @property
+    def labels(self) -> Array:  # type: ignore[override]
+        return _labels_of(self._table)
 
     def peak(self) -> Array:
         return np.abs(self._columns).max()
@@ -41,85 +45,98 @@ class DirectEngine(Engine):
 
     @np.errstate(all="ignore")
     def assign(self, centers: Array) -> tuple[Array, Array]:
-        if (shares := self._filter(centers)) is None:
-            table = self._measure(centers)[1]
-            return _lowest(table), np.minimum.reduce(table)
-        labels = _labels_of(shares)
+        if (table := self._filter(centers)) is None:
+            costs = self._all_costs(centers)
+            return costs.argmin(axis=0).astype(np.int32), np.minimum.reduce(costs)
+        labels = _labels_of(table)
         return labels, self.costs(centers, labels)
 
     def step(self, centers: Array) -> Tally:
         anchors = centers.astype(np.float64)
-        if (shares := self._filter(anchors)) is None:
-            gaps, table = self._measure(anchors)
-            return self._tally(_lowest(table), anchors, gaps, table)
-        gaps = anchors.T.dot(shares)
-        np.subtract(self._columns, gaps, out=gaps)
-        costs = np.einsum("jn,jn->n", gaps, gaps)
-        return self._tally(_labels_of(shares), anchors, gaps, costs, shares)
+        if (table := self._filter(anchors)) is None:
+            return self.adopt(self._all_costs(anchors).argmin(axis=0), anchors)
+        return self._tally(table, anchors)
+
+    def stride(self, centers: Array, history: list[float], most: int, tol: float) -> Stride | None:
+        if self.data.is_spherical:
+            return None
+        while True:
+            anchors, offsets, scatter, weights, members, moved = tally = self.step(centers)
+            n_empty, column = members.tolist().count(0), weights[:, None]
+            means = mean(anchors, offsets, column + (column == 0) if n_empty else column)
+            means = means.astype(self.data.dtype, copy=False)
+            exact = means.astype(np.float64, copy=False)
+            errors = np.add.reduce(scatter_change(exact - anchors, offsets, column), 1) + scatter
+            figures = [
+                each.tolist() for each in (scatter, errors, weights, np.vecdot(exact, exact))
+            ]
+            report = sum(figures[1]), sum(figures[0]), sum(map(is_blurred, *figures))
+            is_over = history and has_converged(history[-1], report[0], float(moved), tol)
+            if not most or n_empty or is_over or not is_sharp(*report):
+                return Stride(centers, tally, means, (errors, np.array((*report, n_empty, moved))))
+            history.append(report[0])
+            centers, most = means, most - 1
 
     def adopt(self, labels: Array, anchors: Array) -> Tally:
-        anchors = anchors.astype(np.float64)
-        return self._tally(labels, anchors, *self._measure(anchors))
+        return self._tally(np.arange(len(anchors))[:, None] == labels, anchors.astype(np.float64))
 
     def forget(self) -> None:
-        self.labels = -1
-        self._identity: Array = None
+        self._table = None
 
-    def _measure(self, centers: Array) -> tuple[Array, Array]:
-        """The (d, k, n) differences and the (k, n) squared distances."""
+    def _all_costs(self, centers: Array) -> Array:
         gaps = self._columns[:, None, :] - centers.T[:, :, None]
-        return gaps, np.add.reduce(gaps * gaps)
+        gaps *= gaps
+        return np.add.reduce(gaps)
 
     def _filter(self, centers: Array) -> Array | None:
-        """The shares by one product, if that pays and its rounding leaves no row in doubt."""
+        """The table by one product, if that pays and its rounding leaves no row in doubt."""
         k, d = centers.shape
         if k * self._columns.size <= _FEW_DIFFERENCES:
             return None
-        mean, centred, greatest = self._centred
-        points = centers - mean
-        norms = np.vecdot(points, points)
+        origin, lifted, greatest = self._centred
+        factors = np.empty((d + 1, k))
+        points = np.subtract(centers.T, origin, out=factors[:d])
+        norms = np.vecdot(points, points, axis=0, out=factors[d])
         if not _LEAST_SIZE < (size := greatest + sum(norms.tolist())) < _GREATEST_SIZE:
             return None
-        scores = points.dot(centred)
-        scores -= norms[:, None] * 0.5
+        scores = factors.T.dot(lifted)
         limits = np.maximum.reduce(scores)
         limits -= (d + 4) * 2.0**-50 * size  # the errors of two scores, and of their exact costs
-        is_within = scores >= limits
-        return is_within.astype(float) if np.count_nonzero(is_within) == len(limits) else None
+        table = scores >= limits
+        return table if np.count_nonzero(table) == len(limits) else None
 
     @cached_property
     def _centred(self) -> tuple[Array, Array, float]:
-        """The mean, the columns about it, and a row's greatest squared distance from it."""
-        mean = np.add.reduce(self._columns, axis=1) / len(self.data.X)
-        gaps = self._columns - mean[:, None]
-        return mean, gaps, float(np.einsum("jn,jn->n", gaps, gaps).max())
+        """A row, the columns about it above a line of -1/2, and their greatest squared length."""
+        d, n = self._columns.shape
+        origin, lifted = self._columns[:, :1], np.empty((d + 1, n))
+        lifted[d] = -0.5
+        gaps = np.subtract(self._columns, origin, out=lifted[:d])
+        return origin, lifted, float(np.maximum.reduce(squared_lengths(gaps.T)))
 
     @cached_property
-    def _is_member(self) -> Array:
-        weights = self.data.weights
-        return np.ones(len(self.data.X)) if weights is None else np.sign(weights)
+    def _terms(self) -> Array:
+        """Lines for the rows' gaps and their squares, above those for a weight and a member."""
+        (d, n), weights = self._columns.shape, self.data.weights
+        terms = np.ones((2 * d + 2, n))
+        if weights is not None:
+            terms[-2:] = weights, np.sign(weights)
+        return terms
 
-    def _tally(
-        self, labels: Array, anchors: Array, gaps: Array, costs: Array, shares: Array = None
-    ) -> Tally:
-        """`gaps` and `costs` are to every anchor, or with `shares` to each row's own."""
-        if shares is None:
-            if self._identity is None:
-                self._identity = np.eye(len(anchors))
-            shares = self._identity.take(labels, axis=1)
-        weights = members = shares.dot(self._is_member)
+    def _tally(self, table: Array, anchors: Array) -> Tally:
+        (d, n), terms, shares = self._columns.shape, self._terms, table.astype(np.float64)
+        gaps = anchors.T.dot(shares, out=terms[:d])
+        np.subtract(self._columns, gaps, out=gaps)
+        np.multiply(gaps, gaps, out=terms[d:-2])
         if self.data.weights is not None:
-            shares *= self.data.weights
-            weights = shares.dot(self._is_member)
-        offsets = shares.dot(gaps.T) if gaps.ndim == 2 else np.vecdot(gaps, shares).T
-        moved = np.array(float(np.count_nonzero(labels != self.labels)))
-        self.labels = labels
-        return Tally(anchors, offsets, np.vecdot(costs, shares), weights, members, moved)
+            terms[:-2] *= self.data.weights
+        sums = shares.dot(terms.T)
+        moved = n if self._table is None else np.count_nonzero(table != self._table) / 2
+        self._table, scatter = table, np.add.reduce(sums[:, d:-2], 1)
+        return Tally(
+            anchors, sums[:, :d], scatter, sums[:, -2], sums[:, -1], np.array(moved, float)
+        )
 
 
-def _lowest(table: Array) -> Array:
-    return table.argmin(axis=0).astype(np.int32)
-
-
-def _labels_of(shares: Array) -> Array:
-    return np.arange(float(len(shares))).dot(shares).astype(np.int32)
+def _labels_of(table: Array) -> Array:
+    return np.arange(len(table), dtype=np.float32).dot(table).astype(np.int32)

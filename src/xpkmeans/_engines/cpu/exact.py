@@ -44,7 +44,13 @@ def fill_costs(X: Array, centers: Array, labels: Array, costs: Array) -> None:
 
 @kernel
 def write_costs(
-    X: Array, centers: Array, labels: Array, weights: Array, costs: Array, totals: Array, tasks: Tasks
+    X: Array,
+    centers: Array,
+    labels: Array,
+    weights: Array,
+    costs: Array,
+    totals: Array,
+    tasks: Tasks,
 ) -> None:
     """A task takes a row of `costs`: its own, or else its thread's, which it adds to `totals`."""
     size = costs.shape[1]

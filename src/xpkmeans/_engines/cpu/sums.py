@@ -127,7 +127,11 @@ def _net(
     for shard in range(len(cells)):
         keep_rolled()
         first = load(WIDTH, cells, shard, cluster, plus << is_double)
-        second = load(WIDTH, cells, shard, cluster, minus << is_double) if minus > 0 else fill(WIDTH, 0.0)
+        second = (
+            load(WIDTH, cells, shard, cluster, minus << is_double)
+            if minus > 0
+            else fill(WIDTH, 0.0)
+        )
         high, both = high + (first - second), both + (first + second)
         if is_double:
             low += load(WIDTH, cells, shard, cluster, 2 * plus + WIDTH)

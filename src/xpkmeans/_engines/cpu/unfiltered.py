@@ -21,12 +21,13 @@ class Unfiltered:
     credits = np.empty((0, 1))
     is_steady = True
 
-    def __init__(
-        self, X: Array, k: int, labels: Array, previous: Array, costs: Array
-    ) -> None:
+    def __init__(self, X: Array, k: int, labels: Array, previous: Array, costs: Array) -> None:
         n, d = X.shape
         self.centers, self.goes_on = np.empty((k, d)), np.ones(1, bool)
-        self.work, rows = unfiltered_work(n, d, k), round_up(UNFILTERED_VALUES // (d + k) + 1, PANEL)
+        self.work, rows = (
+            unfiltered_work(n, d, k),
+            round_up(UNFILTERED_VALUES // (d + k) + 1, PANEL),
+        )
         threads = threads_for(self.work, len(previous) > 0)
         shared = X, self.centers, labels, previous, costs, rows
         if d <= TRANSPOSED_COLUMNS:

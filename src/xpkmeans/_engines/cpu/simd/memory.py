@@ -28,7 +28,9 @@ _SET_BITS = bytes(
 )
 
 
-def _aligned(make: Callable[..., Array], shape: tuple[int, ...], dtype: DType = np.float32) -> Array:
+def _aligned(
+    make: Callable[..., Array], shape: tuple[int, ...], dtype: DType = np.float32
+) -> Array:
     """It starts on a cache line, so that no vector straddles two."""
     buffer = make(math.prod(shape) + CACHE_LINE, dtype)
     return np.ndarray(shape, dtype, buffer, -address_of(buffer) % CACHE_LINE)
