@@ -17,10 +17,9 @@ from .._engines.portable import PortableEngine
 from .._namespace import Array, namespace, on_device_of, to_host
 
 # Up to this n * (k + 100) * (d + 64), a CPU spends longer starting a pass than making it.
-_SMALL_WORK = 1 << 22
-_SMALL_SINGLE_PASS = 4  # times as much, since an engine's set-up then weighs more
-# Below this `search_work`, threads would spend a pass waiting for each other's Python.
-_THREAD_WORK = 1 << 24
+_SMALL_WORK = 1 << 21
+# Below this `search_work`, threads would spend a fit waiting for each other's Python.
+_THREAD_WORK = 1 << 22
 # On the host, a stack of small problems is cache-sized, so that few wait for its slowest.
 _HOST_STACK_WORK = 1 << 27
 _MOST_STACKED = 65_535  # a launch's limit
@@ -58,17 +57,16 @@ def run_batch(work: Work, passes: int, device: object, engine: str) -> tuple[Par
             first = work.batch.problem(0)[0]
             site = run_placed(lambda site: site, first, work.k, passes, "cpu", engine)
         b = work.batch.X.shape[0]
-        with contextlib.closing(_parts(work, site, passes)) as parts:
+        with contextlib.closing(_parts(work, site)) as parts:
             return _join(_with_bar(parts, b) if work.progress else parts, b), site.name
 
     return run_placed(job, work.batch.outline(), work.k, passes, device, engine)
 
 
-def _parts(work: Work, site: Site, passes: int) -> Generator[Part, None, None]:
+def _parts(work: Work, site: Site) -> Generator[Part, None, None]:
     b, n, d = work.batch.X.shape
     size = n * (work.k + 100) * (d + 64)
-    is_small = size <= _SMALL_WORK * (_SMALL_SINGLE_PASS if passes == 1 else 1)
-    if site.fetch is not to_host or is_small:
+    if site.fetch is not to_host or size <= _SMALL_WORK:
         stack_site, most = site, _MOST_STACKED
         if site.fetch is to_host:
             stack_site, most = site._replace(make_engine=PortableEngine), _HOST_STACK_WORK // size
