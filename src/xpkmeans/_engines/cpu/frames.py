@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ..._data import Data
-from ..._namespace import Array
+from ..._namespace import Array, squared_lengths
 from ..origin import median, sample_rows
 from .filter import EDGE, INTEGER_RADIUS, Frame, integer_frame, product_frame, with_fineness
 from .simd.memory import LANES, round_up
@@ -40,7 +40,7 @@ class Frames:
         spread = spreads[len(spreads) // 2] if spreads else np.abs(centers - origin).max()
         self.floats = _float_frame(data, origin, spread)
         gaps *= self.floats.scale
-        self._lengths = sorted(np.sqrt(np.einsum("ij,ij->i", gaps, gaps)).tolist())
+        self._lengths = sorted(np.sqrt(squared_lengths(gaps)).tolist())
 
     @np.errstate(all="ignore")
     def fastest_for(self, centers: Array) -> Frame:
@@ -51,7 +51,8 @@ class Frames:
         stride = max(
             math.isqrt(RADIUS_THRIFT * n // len(centers)), RADIUS_STRIDE, n * d // RADIUS_VALUES
         )
-        greatest = max(self._lengths[-1], self._farthest(centers))
+        reach = self._farthest(centers)
+        greatest = max(self._lengths[-1], reach)
         if n > stride * len(self.sample):
             others = self._data.X[stride // 2 :: stride].astype(self._data.dtype, copy=False)
             greatest = max(greatest, self._farthest(others))
@@ -60,14 +61,21 @@ class Frames:
             return self.floats
         integers = integer_frame(self.floats, d, radius)
         typical = self._lengths[len(self._lengths) // 2] * float(integers.gain)
-        return integers if integers.blur <= MAX_BLUR * typical else self.floats
+        return (
+            self.refined(integers, centers, reach)
+            if integers.blur <= MAX_BLUR * typical
+            else self.floats
+        )
 
     @np.errstate(all="ignore")
-    def refined(self, frame: Frame, centers: Array) -> Frame:
-        """`frame` itself, unless its integers for these centres can be much finer."""
+    def refined(self, frame: Frame, centers: Array, reach: float = 0) -> Frame:
+        """`frame` itself, unless its integers for these centres can be much finer.
+
+        `reach` is the farthest one's distance from the origin, if that is known.
+        """
         if not frame.blur or centers.shape[1] < FINE_COLUMNS:
             return frame
-        radius = self._farthest(centers) * float(frame.gain)
+        radius = (reach or self._farthest(centers)) * float(frame.gain)
         fineness = INTEGER_RADIUS / FINE_HEADROOM / max(radius, INTEGER_RADIUS / MOST_FINENESS)
         is_worth_it = fineness > FINE_HEADROOM * frame.fineness
         return with_fineness(frame, fineness) if is_worth_it else frame
@@ -80,7 +88,7 @@ class Frames:
 
     def _farthest(self, values: Array) -> float:
         points = self.roughly(values)
-        return math.sqrt(np.fmax.reduce(np.einsum("ij,ij->i", points, points)))
+        return math.sqrt(np.fmax.reduce(squared_lengths(points)))
 
 
 def _float_frame(data: Data, origin: Array, spread: float) -> Frame:

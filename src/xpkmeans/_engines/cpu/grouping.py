@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..._namespace import Array
+from ..._namespace import Array, squared_lengths
 from .frames import Frames
 from .simd.memory import round_up
 from .tuning import LANDMARKS, SPLIT_ROUNDS
@@ -19,8 +19,8 @@ def group_alike(centers: Array, frames: Frames, group_size: int) -> Array:
     points, landmarks = (frames.roughly(each).astype(np.float32) for each in (centers, landmarks))
     # Unlike `@`, einsum wakes no BLAS threads, which would spin on the cores that we need.
     squares = np.einsum("ij,lj", points, -2 * landmarks)
-    squares += np.einsum("ij,ij->i", points, points)[:, None]
-    squares += np.einsum("ij,ij->i", landmarks, landmarks)
+    squares += squared_lengths(points)[:, None]
+    squares += squared_lengths(landmarks)
     return _bisect(np.nan_to_num(np.sqrt(np.abs(squares)), posinf=0), group_size)
 
 

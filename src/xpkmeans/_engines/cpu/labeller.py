@@ -89,7 +89,7 @@ class Labeller:
     def _set_up(self, frame: Frame) -> bool:
         """Prepare a first pass. False if a centre lies beyond the frame's range."""
         (n, d), k, keeps_bounds = self._X.shape, len(self.centers), self._keeps_bounds
-        self._frame, self._n_passes = self._frames.refined(frame, self.centers), 0
+        self._frame, self._n_passes = frame, 0
         self._workspaces: list[Workspace] = []
         self.jobs = []  # free the last frame's memory first
         self._allowance = spare_checks(d, k) if frame.rounding.factor > 0 else math.inf
