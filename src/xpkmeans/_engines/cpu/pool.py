@@ -21,7 +21,7 @@ import numpy as np
 from ..._namespace import Array
 from .jit import entry_point
 from .simd.memory import address_of
-from .tasks import BOARD_WORDS, IS_PAUSED, N_THREADS, ROW_WORDS, Tasks, lead, serve
+from .tasks import BOARD_WORDS, IS_PAUSED, N_THREADS, ROW_WORDS, WANTED, Tasks, lead, serve
 from .tuning import TYPICAL_PASSES, WORK_PER_PAUSE, WORK_PER_THREAD
 
 Call: TypeAlias = Callable[[Tasks], None]
@@ -128,6 +128,8 @@ class _Helpers:
         while True:
             board, thread, summoned = self._inbox.get()
             serve(board, thread)
+            while thread < board[WANTED]:  # a job began while this thread waited for the GIL
+                serve(board, thread)
             summoned.discard(thread)
 
 

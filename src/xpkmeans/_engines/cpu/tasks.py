@@ -27,7 +27,7 @@ N_THREADS, IS_PAUSED, _CLAIMS, _CALL = 0, 1, 9, 17
 ROW_WORDS = _CALL + CALL_WORDS
 # A board: the job's address or 0, the count of postings, the threads that the leader will need,
 # and, a cache line away, the helpers that are inside the job.
-_POSTED, _POSTINGS, _WANTED, _INSIDE = 0, 1, 2, 16
+_POSTED, _POSTINGS, WANTED, _INSIDE = 0, 1, 2, 16
 BOARD_WORDS = 24
 
 
@@ -77,7 +77,7 @@ def lead(
 
     Returns those two. A job that clears `goes_on[0]` is the last.
     """
-    board[_WANTED] = n_threads
+    board[WANTED] = n_threads
     while done < stop:
         address = jobs[done % len(jobs)]
         job = table_at(address, ROW_WORDS)
@@ -97,7 +97,7 @@ def lead(
             job[run, _CLAIMS] = 0
         done += 1
         stop = stop if goes_on[0] else done
-    board[_WANTED] = 0
+    board[WANTED] = 0
     return done, stop
 
 
@@ -118,7 +118,7 @@ def serve(board: Array, thread: int) -> None:
             add_atomically(-1, board, _INSIDE)
             seen, spins = postings, 0
         spins = _wait(spins)
-        patience = LINGERING_SPINS if thread < watch(board, _WANTED) else patience - 1
+        patience = LINGERING_SPINS if thread < watch(board, WANTED) else patience - 1
 
 
 @inline
