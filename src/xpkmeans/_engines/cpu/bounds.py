@@ -13,7 +13,8 @@ from .codebook import Codebook
 from .filter import DOWN, UP, ZERO
 from .jit import routine
 from .simd.arithmetic import maximum, minimum
-from .simd.memory import LANES, SWEEP, append_lanes, gather, load, store
+from .simd.memory import LANES, SWEEP, append_lanes, gather_rows, load, store
+from .simd.primitive import keep_rolled
 
 
 @routine
@@ -22,21 +23,30 @@ def loosen(block: Block, book: Codebook, previous: Array, unsure: Array) -> int:
 
     Returns their number. The labels are copied to `previous`.
     """
-    lowest = block.lowest
+    lowest, step, is_single = block.lowest, ZERO, len(block.lower) == 1
     for group in range(len(block.lower)):
         step = ZERO
         for moved in book.panel_drift[group]:
+            keep_rolled()
             step = maximum(moved, step)
-        for row in range(0, block.n_rows, SWEEP):
-            lower = (load(SWEEP, block.lower, group, row) - step) * DOWN
-            store(maximum(lower, ZERO), block.lower, group, row)
-            lower = minimum(lower, load(SWEEP, lowest, row)) if group else lower
-            store(maximum(lower, ZERO), lowest, row)
+        for row in range(0, 0 if is_single else block.n_rows, SWEEP):
+            keep_rolled()
+            lower = maximum((load(SWEEP, block.lower, group, row) - step) * DOWN, ZERO)
+            store(lower, block.lower, group, row)
+            store(minimum(lower, load(SWEEP, lowest, row)) if group else lower, lowest, row)
 
     for row in range(0, block.n_rows, LANES):
+        keep_rolled()
         labels = load(LANES, block.labels, row)
+        drift, near_drift, clearance, _ = gather_rows(book.drift, labels)
+        upper = (load(LANES, block.upper, row) + drift) * UP
         store(labels, previous, row)
-        store((load(LANES, block.upper, row) + gather(book.drift, labels)) * UP, block.upper, row)
+        store(upper, block.upper, row)
+        if is_single:
+            lower = load(LANES, block.lower, 0, row)
+            lower = maximum(minimum(lower - near_drift, clearance - upper), lower - step)
+            store(maximum(lower * DOWN, ZERO), block.lower, 0, row)
+            store(maximum(lower * DOWN, ZERO), lowest, row)
     return list_failing(lowest, block.upper, block.n_rows, unsure)
 
 

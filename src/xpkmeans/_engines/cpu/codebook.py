@@ -13,6 +13,8 @@ from .simd.memory import LANES, aligned_zeros, load, round_up, store
 from .tasks import Tasks, claim
 from .tuning import PANEL
 
+OWN_DRIFT, NEAR_DRIFT, CLEARANCE = range(3)
+
 
 class Codebook(NamedTuple):
     """Each centre has a slot. Those that pad the last panel have the `worst` floor."""
@@ -35,7 +37,8 @@ class Codebook(NamedTuple):
     worst: np.number
     """The greatest word."""
     drift: Array
-    """(k,), by label: how far each centre has moved since the last pass, at most."""
+    """(k, 4), by label: how far each centre has moved since the last pass, at most; the same for
+    its `neighbours`; and how near it the other centres are, at least."""
     panel_drift: Array
     """(groups, panels in a group)."""
 
@@ -60,7 +63,7 @@ def blank_codebook(
         panels=aligned_zeros((n_slots // PANEL, words, PANEL), dtype),
         half_floors=np.array([worst]).repeat(n_slots),
         worst=worst,
-        drift=np.zeros(k, np.float32),
+        drift=np.zeros((k, 4), np.float32),
         panel_drift=np.zeros((n_groups, group_size // PANEL), np.float32),
     )
 
@@ -87,10 +90,8 @@ def write_panels(
                 )
             else:
                 goes_on[0] = False
-            book.drift[label] = bracket(
-                exact_cost(book.earlier, label, book.centers, label), frame
-            )[1]
-            farthest = maximum(book.drift[label], farthest)
+            moved = bracket(exact_cost(book.earlier, label, book.centers, label), frame)[1]
+            book.drift[label, OWN_DRIFT], farthest = moved, maximum(moved, farthest)
             for column in range(d):
                 book.earlier[label, column] = book.centers[label, column]
             for column in range(book.panels.shape[1]):

@@ -11,7 +11,8 @@ from .filter import Frame, difference_frame, word_layout
 from .frames import Frames
 from .grouping import group_alike
 from .labelling import Pass, Workspace, label_blocks
-from .plan import plan, reading_work, repays_grouping, search_work, spare_checks
+from .neighbours import write_neighbours
+from .plan import plan, reading_work, repays_grouping, repays_neighbours, search_work, spare_checks
 from .pool import Job, bind, run, threads_for
 from .search_all import new_columns
 from .search_panels import new_panel_scratch
@@ -130,7 +131,8 @@ class Labeller:
         """Bind the kernels to `book`, and `_move` it."""
         X, frame, chosen, spaces = self._X, self._frame, self._plan, self._workspaces
         self._book, variant = book, (X.dtype, book.points.dtype)
-        work = 4 * reading_work(*self.centers.shape)  # to measure, pack, copy and transpose
+        k, d = self.centers.shape
+        work = 4 * reading_work(k, d)  # to measure, pack, copy and transpose
         moving = [
             bind(write_panels, variant, frame, book, self.goes_on, space.found.close, space.squares)
             for space in spaces[: threads_for(work, self._keeps_bounds)]
@@ -140,6 +142,11 @@ class Labeller:
         )
         passing = [bind(label_blocks, variant, X, frame, book, this, space) for space in spaces]
         self.jobs = [Job(len(book.panels), work, moving), Job(self._n_blocks, self.work, passing)]
+        if self._keeps_bounds and len(book.panel_drift) == 1 and repays_neighbours(len(X), d, k):
+            work = k * reading_work(k, d)
+            scratch = np.empty((threads_for(work, is_repeated=True), k))
+            calls = [bind(write_neighbours, book.points.dtype, frame, book, own) for own in scratch]
+            self.jobs.insert(1, Job(len(book.panels), work, calls))
         return self._move()
 
     def _resume(self) -> bool:
@@ -164,11 +171,11 @@ class Labeller:
     def _move(self) -> bool:
         """Bring the book up to the centres. False if one lies beyond the frame's range."""
         self.goes_on[0] = True
-        run(self.jobs[0])
+        run(*self.jobs[:-1])
         return bool(self.goes_on)
 
     def _pass(self) -> bool:
         """False if the frame has proved too coarse."""
-        run(self.jobs[1])
+        run(self.jobs[-1])
         self._n_passes, self._has_bounds[0] = self._n_passes + 1, True
         return not self._is_coarse()

@@ -14,12 +14,13 @@ from ..protocol import Tally
 from .jit import inline, kernel
 from .plan import cluster_tasks, parts_for, reading_work, shards_for
 from .pool import Job, bind, run, threads_for
+from .shortlist import rows_ahead
 from .simd.memory import SWEEP, append_lanes, load
 from .simd.primitive import keep_rolled
 from .simd.rows import DOUBLE_DTYPES, prefetch_row
 from .sums import ENTERED, LEFT, add_row, add_shards, new_sums
 from .tasks import Tasks, claim
-from .tuning import BLOCK_ROWS, PREFETCH_ROWS, ROUND_VALUES
+from .tuning import BLOCK_ROWS, ROUND_VALUES
 
 
 class Rows(NamedTuple):
@@ -94,7 +95,7 @@ def _transfer_rows(
     Unless it sums afresh, `moves` receives the number of rows that moved in each shard.
     """
     (X, weights, labels, previous), (shards, k, _) = rows, cells.shape
-    parts = tasks.length // shards
+    parts, ahead = tasks.length // shards, rows_ahead(X)
     for task in claim(tasks):
         shard, part = task // parts, task % parts
         low, high, own = k * part // parts, k * (part + 1) // parts, cells[shard]
@@ -106,7 +107,7 @@ def _transfer_rows(
             if parts > 1:  # so that no other part's row is fetched
                 count = _keep_those_of(low, high, rows, first, is_afresh, listed, count)
             for place in range(count):
-                prefetch_row(X, first + listed[np.uint32(place + PREFETCH_ROWS)])
+                prefetch_row(X, first + listed[np.uint32(place + ahead)])
                 row = np.uint64(first + listed[np.uint32(place)])
                 weight = weights[row] if len(weights) else 1.0
                 side, cluster = np.intp(ENTERED), np.uint32(labels[row])

@@ -47,6 +47,10 @@ def repays_grouping(n: int, d: int, k: int) -> bool:
     return search_work(n, d, k) > tuning.GROUPING_WORK
 
 
+def repays_neighbours(n: int, d: int, k: int) -> bool:
+    return d <= tuning.NEIGHBOUR_COLUMNS and n >= tuning.NEIGHBOUR_ROWS * k
+
+
 def spare_checks(d: int, k: int) -> float:
     """The exact costs for each row that take as long as a finer frame would add."""
     return tuning.SPARE_CHECKS + (1 + k / tuning.SCORES_PER_CHECK) * d / (d + tuning.CHECK_COLUMNS)

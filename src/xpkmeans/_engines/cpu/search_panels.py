@@ -10,7 +10,7 @@ from .bounds import list_failing
 from .codebook import Codebook, doubled
 from .filter import INFINITY, ZERO, Frame, cutoff_for, distance_above, distance_below, floor
 from .jit import Index, inline, routine
-from .shortlist import Shortlist, pad
+from .shortlist import Shortlist, pad, rows_ahead
 from .simd.arithmetic import (
     Vector,
     fill,
@@ -38,7 +38,7 @@ from .simd.memory import (
 from .simd.primitive import keep_rolled
 from .simd.rows import prefetch_row
 from .simd.words import add_products, dot_tile
-from .tuning import PANEL, PREFETCH_ROWS, TILE_ROWS
+from .tuning import PANEL, TILE_ROWS
 
 _SETTLED = np.float32(-np.inf)
 
@@ -112,9 +112,10 @@ def _tighten(
     block: Block, frame: Frame, book: Codebook, found: Shortlist, count: int, scratch: PanelScratch
 ) -> None:
     """Measure each row against its own centre, and give a reach to those still in doubt."""
+    ahead = rows_ahead(block.points)
     for place in range(count):
         row = found.rows[place]
-        prefetch_row(block.points, found.rows[place + PREFETCH_ROWS])
+        prefetch_row(block.points, found.rows[np.uint32(place + ahead)])
         label = np.uint32(block.labels[row])
         slot = found.slots[place] = book.slot_of[label]
         product = _dot(block.points, row, book.points, label, frame.rounding.factor)

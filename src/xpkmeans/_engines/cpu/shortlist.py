@@ -6,9 +6,9 @@ import numpy as np
 
 from ..._namespace import Array
 from .jit import inline
-from .simd.arithmetic import fill
+from .simd.arithmetic import fill, minimum
 from .simd.memory import LANES, SWEEP, store
-from .tuning import PANEL
+from .tuning import LEAST_PREFETCH_ROWS, MOST_PREFETCH_ROWS, PANEL, PREFETCH_BYTES
 
 
 class Shortlist(NamedTuple):
@@ -32,6 +32,12 @@ class Shortlist(NamedTuple):
 def pad(items: Array, count: int) -> None:
     """Repeat the last of `count` items, so that a whole vector of them is safe to scatter."""
     store(fill(LANES, items[max(count - 1, 0)]), items, count)
+
+
+@inline
+def rows_ahead(X: Array) -> int:
+    """How far ahead in a list of these rows to prefetch."""
+    return int(minimum(PREFETCH_BYTES // X.strides[0] + LEAST_PREFETCH_ROWS, MOST_PREFETCH_ROWS))
 
 
 def new_shortlist(block_rows: int) -> Shortlist:

@@ -40,7 +40,9 @@ MOST_STRIDE = 255
 
 SCAN_VALUES = 1 << 16
 """Values in a task of a plain pass over X: long enough for the hardware to prefetch."""
-PREFETCH_ROWS = 4
+PREFETCH_BYTES = 1 << 11
+LEAST_PREFETCH_ROWS = 4
+MOST_PREFETCH_ROWS = 16
 """How far ahead in a list of rows to prefetch."""
 
 MAX_SHARDS = 16
@@ -92,6 +94,10 @@ CREDIT_SHARE = 1 / 16
 VOID_SHARE = 0.8
 """Centres are grouped anew if their first move makes this share of the bounds fail."""
 
+NEIGHBOUR_COLUMNS = 64
+NEIGHBOUR_ROWS = 256
+"""Centres with more columns have no near neighbours. Finding them takes k exact costs for each,
+which clusters of so many rows repay."""
 PANEL_WORK = 3000
 """Bounds for each panel cost more than they save while scoring all centres takes less than this."""
 GROUP_WORDS = 4

@@ -74,6 +74,18 @@ def gather(emit: Emitter, array: Operand, indexes: Operand) -> Value:
     return vector
 
 
+@primitive(lambda table, indexes: types.UniTuple(VectorType(table.dtype, LANES), 4))
+def gather_rows(emit: Emitter, table: Operand, indexes: Operand) -> Value:
+    """The four columns of `table[indexes]`, for hardly more than one would cost."""
+    line = ir.VectorType(emit.context.get_value_type(table.type.dtype), 4)
+    starts = (
+        emit.builder.shl(emit.index(index), cgutils.intp_t(2)) for index in _lanes(emit, indexes)
+    )
+    rows = [emit.load(emit.address(table, start), line) for start in starts]
+    joined = [emit.shuffle(rows[i], rows[i + 4], range(LANES)) for i in range(4)]
+    return emit.context.make_tuple(emit.builder, emit.result, _interleave(emit, joined, 2))
+
+
 @primitive(nothing)
 def scatter(emit: Emitter, vector: Operand, array: Operand, indexes: Operand) -> None:
     """`array.flat[indexes] = vector`."""
@@ -120,17 +132,22 @@ def transpose(
         emit.load(emit.address(points, pick, emit.index(column)), vector)
         for pick in emit.picks(picks, first, LANES)
     ]
-    # Interleave single lanes, then pairs, then halves: each shuffle is one AVX instruction.
+    rows = _interleave(emit, rows, 3)
+    for offset, row in enumerate(rows[::2] + rows[1::2]):
+        line = emit.builder.add(emit.index(column), index(offset))
+        emit.store(row, emit.address(target, line, emit.index(lane)))
+
+
+def _interleave(emit: Emitter, rows: list[Value], n_stages: int) -> list[Value]:
+    """Single lanes, then pairs, then halves: each shuffle is one AVX instruction."""
     for partners, low, high in (
         ((0, 1, 2, 3, 4, 5, 6, 7), (0, 8, 1, 9, 4, 12, 5, 13), (2, 10, 3, 11, 6, 14, 7, 15)),
         ((0, 2, 1, 3, 4, 6, 5, 7), (0, 1, 8, 9, 4, 5, 12, 13), (2, 3, 10, 11, 6, 7, 14, 15)),
         ((0, 4, 1, 5, 2, 6, 3, 7), (0, 1, 2, 3, 8, 9, 10, 11), (4, 5, 6, 7, 12, 13, 14, 15)),
-    ):
-        pairs = zip(partners[::2], partners[1::2], strict=True)
+    )[:n_stages]:
+        pairs = zip(partners[: len(rows) : 2], partners[1 : len(rows) : 2], strict=True)
         rows = [emit.shuffle(rows[a], rows[b], picks) for a, b in pairs for picks in (low, high)]
-    for offset, row in enumerate(rows[::2] + rows[1::2]):
-        line = emit.builder.add(emit.index(column), index(offset))
-        emit.store(row, emit.address(target, line, emit.index(lane)))
+    return rows
 
 
 @primitive(nothing)
