@@ -8,8 +8,9 @@ from ..._namespace import Array
 from .exact import exact_cost
 from .filter import ZERO, Frame, bracket, floor, pack, word_layout
 from .jit import inline, kernel
-from .simd.arithmetic import Vector, maximum, to_float32
+from .simd.arithmetic import Vector, fill, maximum, minimum, to_float32
 from .simd.memory import LANES, aligned_zeros, load, round_up, store
+from .simd.primitive import keep_rolled
 from .tasks import Tasks, claim
 from .tuning import PANEL
 
@@ -79,7 +80,7 @@ def write_panels(
     (k, d), gain = book.centers.shape, frame.gain * frame.fineness
     for panel in claim(tasks):
         first, farthest = panel * PANEL, ZERO
-        count = min(PANEL, k - first)
+        count = minimum(k - first, PANEL)
         store(load(PANEL, book.label_at, first), labels, 0)
         pack(book.centers, labels, count, frame, gain, book.points, book.norms, squares)
         for place in range(count):
@@ -93,10 +94,12 @@ def write_panels(
             moved = bracket(exact_cost(book.earlier, label, book.centers, label), frame)[1]
             book.drift[label, OWN_DRIFT], farthest = moved, maximum(moved, farthest)
             for column in range(d):
-                book.earlier[label, column] = book.centers[label, column]
-            for column in range(book.panels.shape[1]):
+                keep_rolled()
+                store(load(1, book.centers, label, column), book.earlier, label, column)
+            for column in range(np.uint64(book.panels.shape[1])):
+                keep_rolled()
                 book.panels[panel, column, place] = book.points[label, column]
-        book.panel_drift[divmod(panel, book.panel_drift.shape[1])] = farthest
+        store(fill(1, farthest), book.panel_drift, panel)
 
 
 @inline

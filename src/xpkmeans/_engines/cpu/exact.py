@@ -4,7 +4,7 @@ import numpy as np
 
 from ..._namespace import Array
 from .jit import Index, inline, kernel, routine
-from .simd.arithmetic import fill, lane_numbers, pairwise_total, to_float64, total, where
+from .simd.arithmetic import fill, lane_numbers, minimum, pairwise_total, to_float64, total, where
 from .simd.memory import LANES, load
 from .simd.primitive import keep_rolled
 from .simd.rows import prefetch_row, read, read_inside
@@ -56,7 +56,7 @@ def write_costs(
     size = costs.shape[1]
     for task in claim(tasks):
         first, own = task * size, costs[tasks.thread if len(totals) else task]
-        count = min(size, len(X) - first)
+        count = minimum(size, len(X) - first)
         fill_costs(X[first:], centers, labels[first:], own[:count])
         if len(totals):
             sums = fill(LANES, 0.0)

@@ -1,7 +1,9 @@
 """How kernels are compiled and cached."""
 
+import contextlib
+import gc
 import hashlib
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from importlib import resources
 from importlib.resources.abc import Traversable
 from typing import Any, TypeAlias, TypeVar, cast
@@ -14,9 +16,9 @@ Index: TypeAlias = int | np.integer
 """An unsigned index spares Numba the check for a negative one."""
 
 # Kernels allocate nothing. Without Numba's runtime they count no references either, which threads
-# that share an array would fight over.
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-ROUTINE_OPTIONS = _OPTIONS | {"no_cpython_wrapper": True}
+# that share an array would fight over. Nor have they array expressions to rewrite.
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True, "no_rewrites": True}
+_ROUTINE_OPTIONS = _OPTIONS | {"no_cpython_wrapper": True}
 
 
 def _source(folder: Traversable) -> bytes:
@@ -51,24 +53,39 @@ def entry_point(compiled: Any, variant: Hashable, *arguments: object) -> Callabl
     Numba would work the types out on every call, which takes ten times as long as the call.
     """
     if (key := (compiled, variant)) not in _entry_points:
-        _entry_points[key] = compiled.compile(tuple(map(numba.typeof, arguments)))
+        with _collector_paused():
+            _entry_points[key] = compiled.compile(tuple(map(numba.typeof, arguments)))
     return _entry_points[key]
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Numba makes so many objects that collecting them would add a tenth to its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def routine(function: Function) -> Function:
     """Compile a function that kernels call."""
-    return cast(Function, numba.njit(function, **ROUTINE_OPTIONS))
+    return cast(Function, numba.njit(function, **_ROUTINE_OPTIONS))
 
 
 def inline(function: Function) -> Function:
     """Compile a function that kernels call in their inner loops."""
-    compiled = numba.njit(function, forceinline=True, **ROUTINE_OPTIONS)
-    return cast(Function, compiled)
+    return cast(Function, numba.njit(function, forceinline=True, **_ROUTINE_OPTIONS))
 
 
 def spliced(function: Function) -> Function:
-    """Make a function part of its caller before either is compiled."""
-    return cast(Function, numba.njit(function, inline="always", **ROUTINE_OPTIONS))
+    """Make a function part of its caller before either is compiled.
+
+    A long function with one caller is so compiled once less.
+    """
+    return cast(Function, numba.njit(function, inline="always", **_ROUTINE_OPTIONS))
 
 
 def cache_folder(compiled: Any) -> str | None:

@@ -18,7 +18,7 @@ from .search_all import new_columns
 from .search_panels import new_panel_scratch
 from .shortlist import new_shortlist
 from .simd.memory import LANES, SWEEP, aligned_zeros
-from .tuning import CREDIT_SHARE, VOID_SHARE
+from .tuning import BATCH_CLUSTERS, CREDIT_SHARE, VOID_SHARE
 
 
 def new_labels(n: int) -> Array:
@@ -146,7 +146,7 @@ class Labeller:
             work = k * reading_work(k, d)
             scratch = np.empty((threads_for(work, is_repeated=True), k))
             calls = [bind(write_neighbours, book.points.dtype, frame, book, own) for own in scratch]
-            self.jobs.insert(1, Job(len(book.panels), work, calls))
+            self.jobs.insert(1, Job(k, work, calls, BATCH_CLUSTERS))
         return self._move()
 
     def _resume(self) -> bool:

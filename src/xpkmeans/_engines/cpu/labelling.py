@@ -12,6 +12,9 @@ from .jit import kernel
 from .search_all import search_all
 from .search_panels import PanelScratch, search_panels
 from .shortlist import Shortlist
+from .simd.arithmetic import lane_numbers, minimum
+from .simd.memory import LANES, store
+from .simd.primitive import keep_rolled
 from .tasks import Tasks, claim
 from .verdict import decide
 
@@ -57,7 +60,7 @@ def label_blocks(
         if space.credit[0] < 0 and not has_bounds:
             continue
         first = task * size
-        count = min(size, len(X) - first)
+        count = minimum(size, len(X) - first)
         bounds, points = task % len(space.upper), task % len(space.points)
         block = Block(
             X[first:],
@@ -73,8 +76,9 @@ def label_blocks(
         if has_bounds:
             count = loosen(block, book, this.previous[first:], found.rows)
         else:
-            for place in range(count):
-                found.rows[place] = place
+            for place in range(0, count, LANES):
+                keep_rolled()
+                store(minimum(lane_numbers(LANES) + place, count - 1), found.rows, place)
         if not (has_bounds and this.keeps_points):
             pack(
                 block.X,

@@ -12,9 +12,10 @@ from ..._data import chunks
 from ..._namespace import Array
 from ..protocol import Tally
 from .jit import inline, kernel
-from .plan import cluster_tasks, parts_for, reading_work, shards_for
+from .plan import cluster_job, parts_for, reading_work, shards_for
 from .pool import Job, bind, run, threads_for
 from .shortlist import rows_ahead
+from .simd.arithmetic import minimum
 from .simd.memory import SWEEP, append_lanes, load
 from .simd.primitive import keep_rolled
 from .simd.rows import DOUBLE_DTYPES, prefetch_row
@@ -54,14 +55,14 @@ class Moments:
 
         rounds, parts = list(chunks(n, ROUND_VALUES // d)), parts_for(d, k, shards, threads)
         self.moves = np.zeros(len(rounds) * shards)
-        lists = np.zeros((threads, BLOCK_ROWS + 2 * SWEEP), np.uint32)
+        lists = np.zeros((threads, BLOCK_ROWS + SWEEP), np.uint32)
         self.jobs = []
         for span, moves in zip(rounds, self.moves.reshape(-1, shards), strict=True):
             shared = rows, span.start, span.stop, self._request, totals.anchors, cells, moves
             calls = [bind(_transfer_rows, rows.X.dtype, *shared, own) for own in lists]
             self.jobs.append(Job(shards * parts, work // len(rounds), calls))
         adding = bind(add_shards, None, cells, totals, self.is_stale)
-        self.jobs.append(Job(*cluster_tasks(k, d * shards, adding)))
+        self.jobs.append(cluster_job(k, d * shards, adding))
         run(*self.jobs)
         self._request.is_afresh[0] = False
 
@@ -102,12 +103,12 @@ def _transfer_rows(
         is_afresh, n_moved = request.is_afresh[0], 0
         end = start + (stop - start) * (shard + 1) // shards
         for first in range(start + (stop - start) * shard // shards, end, BLOCK_ROWS):
-            count = _list_moves(rows, first, min(BLOCK_ROWS, end - first), is_afresh, listed)
+            count = _list_moves(rows, first, minimum(end - first, BLOCK_ROWS), is_afresh, listed)
             n_moved += count
-            if parts > 1:  # so that no other part's row is fetched
-                count = _keep_those_of(low, high, rows, first, is_afresh, listed, count)
             for place in range(count):
-                prefetch_row(X, first + listed[np.uint32(place + ahead)])
+                later = np.uint64(first + listed[np.uint32(minimum(place + ahead, count - 1))])
+                if parts == 1 or low <= labels[later] < high or low <= previous[later] < high:
+                    prefetch_row(X, later)
                 row = np.uint64(first + listed[np.uint32(place)])
                 weight = weights[row] if len(weights) else 1.0
                 side, cluster = np.intp(ENTERED), np.uint32(labels[row])
@@ -134,17 +135,3 @@ def _list_moves(rows: Rows, first: int, length: int, takes_all: bool, listed: Ar
     while count and listed[count - 1] >= length:
         count -= 1
     return count
-
-
-@inline
-def _keep_those_of(
-    low: int, high: int, rows: Rows, first: int, is_afresh: bool, listed: Array, count: int
-) -> int:
-    """Those of the listed rows that enter or leave the clusters from `low` to `high`."""
-    n_kept, before = np.uint32(0), rows.labels if is_afresh else rows.previous
-    for offset in listed[:count]:
-        keep_rolled()
-        listed[n_kept] = offset
-        new, old = rows.labels[first + offset], before[first + offset]
-        n_kept = np.uint32(n_kept + ((low <= new) & (new < high) | (low <= old) & (old < high)))
-    return int(n_kept)

@@ -14,26 +14,24 @@ from .jit import kernel
 from .simd.arithmetic import maximum, minimum
 from .simd.primitive import keep_rolled
 from .tasks import Tasks, claim
-from .tuning import PANEL
 
 
 @kernel
 def write_neighbours(frame: Frame, book: Codebook, costs: Array, tasks: Tasks) -> None:
     """A centre has up to four neighbours; more spare no more rows. `costs` is scratch, for k."""
     centers, drift = book.centers, book.drift
-    for task in claim(tasks):
-        for label in range(task * PANEL, min((task + 1) * PANEL, len(centers))):
-            first = second = third = fourth = fifth = np.inf
-            for other in range(np.uint64(len(centers))):
-                cost = exact_cost(centers, np.uint32(label), centers, np.uint32(other))
-                cost = costs[other] = np.inf if other == label else cost
-                first, cost = minimum(first, cost), maximum(first, cost)
-                second, cost = minimum(second, cost), maximum(second, cost)
-                third, cost = minimum(third, cost), maximum(third, cost)
-                fourth, fifth = minimum(fourth, cost), minimum(fifth, maximum(fourth, cost))
-            farthest = ZERO
-            for other in range(np.uint64(len(centers))):
-                keep_rolled()
-                if costs[other] < fifth:
-                    farthest = maximum(drift[other, OWN_DRIFT], farthest)
-            drift[label, NEAR_DRIFT], drift[label, CLEARANCE] = farthest, bracket(fifth, frame)[0]
+    for label in claim(tasks):
+        first = second = third = fourth = fifth = np.inf
+        for other in range(np.uint64(len(centers))):
+            cost = exact_cost(centers, np.uint32(label), centers, np.uint32(other))
+            cost = costs[other] = np.inf if other == label else cost
+            first, cost = minimum(first, cost), maximum(first, cost)
+            second, cost = minimum(second, cost), maximum(second, cost)
+            third, cost = minimum(third, cost), maximum(third, cost)
+            fourth, fifth = minimum(fourth, cost), minimum(fifth, maximum(fourth, cost))
+        farthest = ZERO
+        for other in range(np.uint64(len(centers))):
+            keep_rolled()
+            if costs[other] < fifth:
+                farthest = maximum(drift[other, OWN_DRIFT], farthest)
+        drift[label, NEAR_DRIFT], drift[label, CLEARANCE] = farthest, bracket(fifth, frame)[0]

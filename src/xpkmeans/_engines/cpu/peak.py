@@ -14,7 +14,7 @@ def write_peaks(values: Array, peaks: Array, tasks: Tasks) -> None:
     for task in claim(tasks):
         first = task * SCAN_VALUES
         lowest = poison = read(PANEL, values, 0, first) * 0
-        for column in range(first, min(first + SCAN_VALUES, values.size), PANEL):
+        for column in range(first, minimum(first + SCAN_VALUES, values.size), PANEL):
             vector = read(PANEL, values, 0, column)
             lowest = minimum(0 - magnitude(vector), lowest)
             poison = multiply_add(vector, 0, poison)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from ..._data import Data
 from . import tuning
-from .pool import Call, threads_for
+from .pool import Call, Job, threads_for
 from .simd.memory import LANES, SWEEP, round_up
 from .tuning import PANEL
 
@@ -78,10 +78,10 @@ def parts_for(d: int, k: int, shards: int, threads: int) -> int:
     return min(k, -(-(2 * threads - 1) // shards)) if d >= tuning.PARTED_COLUMNS else 1
 
 
-def cluster_tasks(k: int, values: int, call: Call) -> tuple[int, int, list[Call]]:
-    """What makes a `Job` of a call that reads so many values for each cluster."""
+def cluster_job(k: int, values: int, call: Call) -> Job:
+    """For a kernel whose tasks are clusters, and read so many values."""
     work = reading_work(k, values)
-    return -(-k // tuning.TASK_CLUSTERS), work, [call] * threads_for(work, is_repeated=True)
+    return Job(k, work, [call] * threads_for(work, is_repeated=True), tuning.BATCH_CLUSTERS)
 
 
 def plan(n: int, words: int, k: int, threads: int, keeps_bounds: bool, spare: int) -> Plan:

@@ -28,7 +28,7 @@ Call: TypeAlias = Callable[[Tasks], None]
 """A kernel with all its arguments but the tasks."""
 
 _is_confined = ContextVar("is_confined", default=False)
-_NO_TASKS = Tasks(np.zeros((1, 1), np.int64), 0, 0, 0)
+_NO_TASKS = Tasks(np.zeros((1, 1), np.int64), 0, 0, 0, 0)
 _ALWAYS = np.ones(1, bool)
 
 
@@ -64,15 +64,16 @@ def bind(compiled: Callable[..., None], variant: Hashable, *arguments: object) -
 class Job:
     """Tasks that `run` can have done any number of times, with one of the calls for each thread."""
 
-    def __init__(self, n_tasks: int, work: int, calls: Sequence[Call]) -> None:
-        self.n_threads = max(min(len(calls), n_tasks), 1)
+    def __init__(self, n_tasks: int, work: int, calls: Sequence[Call], batch: int = 1) -> None:
+        n_batches = -(-n_tasks // batch)
+        self.n_threads = max(min(len(calls), n_batches), 1)
         self._calls = calls  # they keep their arrays alive
         self._table = table = np.zeros((self.n_threads, ROW_WORDS), np.int64)
         self.address = address_of(table)
         table[0, N_THREADS] = table[0, IS_PAUSED] = self.n_threads
-        quota = 1 + n_tasks * WORK_PER_PAUSE // max(work, n_tasks, 1)
+        quota = 1 + n_batches * WORK_PER_PAUSE // max(work, n_batches, 1)
         for thread in range(self.n_threads):
-            calls[thread](Tasks(table, n_tasks, thread, quota))
+            calls[thread](Tasks(table, n_tasks, batch, quota, thread))
 
 
 def run(*jobs: Job, rounds: int = 1, goes_on: Array = _ALWAYS) -> int:

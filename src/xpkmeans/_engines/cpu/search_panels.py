@@ -9,7 +9,7 @@ from .block import Block
 from .bounds import list_failing
 from .codebook import Codebook, doubled
 from .filter import INFINITY, ZERO, Frame, cutoff_for, distance_above, distance_below, floor
-from .jit import Index, inline, routine
+from .jit import Index, inline, routine, spliced
 from .shortlist import Shortlist, pad, rows_ahead
 from .simd.arithmetic import (
     Vector,
@@ -76,6 +76,7 @@ def search_panels(
 ) -> int:
     """Drop from `found` the rows that prove settled, fill in the rest, and return their number."""
     for row in range(0, block.n_rows, LANES):
+        keep_rolled()
         store(fill(LANES, _SETTLED if block.has_bounds else INFINITY), scratch.reach, row)
         store(fill(LANES, INFINITY), scratch.cutoff, row)
         store(fill(LANES, INFINITY), scratch.best, row)
@@ -84,11 +85,12 @@ def search_panels(
         _tighten(block, frame, book, found, count, scratch)
         count = list_failing(block.lowest, scratch.reach, block.n_rows, found.rows)
 
-    panel = np.intp(0)  # Numba would compile `_meet_panel` again for a literal
+    panel = 0
     for group in range(len(block.lower) if count else 0):
         n_listed = list_failing(block.lower[group], scratch.reach, block.n_rows, scratch.listed)
         pad(scratch.listed, n_listed)
         for place in range(0, n_listed, LANES):
+            keep_rolled()
             store(fill(LANES, INFINITY), scratch.lows, place)
         while panel < len(book.panels) and book.group_at[panel * PANEL] == group:
             _meet_panel(block.points, frame, book, panel, n_listed, scratch)
@@ -96,18 +98,20 @@ def search_panels(
 
         pad(scratch.lows, n_listed)
         for place in range(0, n_listed, LANES):
+            keep_rolled()
             rows = load(LANES, scratch.listed, place)
             lows = load(LANES, scratch.lows, place) + floor(gather(block.norms, rows), frame)
             scatter(distance_below(lows, frame), block.lower[group], rows)
 
-    for place in range(count):
+    for place in range(np.uint64(count)):
+        keep_rolled()
         row = found.rows[place]
         found.slots[place] = scratch.slots[row]
         found.best[place], found.second[place] = scratch.best[row], scratch.second[row]
     return count
 
 
-@inline
+@spliced
 def _tighten(
     block: Block, frame: Frame, book: Codebook, found: Shortlist, count: int, scratch: PanelScratch
 ) -> None:
@@ -126,6 +130,7 @@ def _tighten(
     pad(found.best, count)
     stride = block.lower.shape[1]
     for place in range(0, count, LANES):
+        keep_rolled()
         rows = load(LANES, found.rows, place)
         norms = gather(block.norms, rows)
         scores = load(LANES, found.best, place) * (np.float32(2) / frame.fineness)
@@ -139,6 +144,7 @@ def _tighten(
 
     # In a group of several panels, the winner's bound needs the runner-up, however far that is.
     for row in range(0, block.n_rows if len(book.panels) == len(block.lower) else 0, LANES):
+        keep_rolled()
         reach, norms = load(LANES, scratch.reach, row), load(LANES, block.norms, row)
         store(cutoff_for(reach, norms, frame), scratch.cutoff, row)
 
@@ -159,7 +165,7 @@ def _dot(points: Array, row: Index, centers: Array, label: Index, factor: np.flo
     return total(to_float32(sums)) * factor
 
 
-@inline
+@spliced
 def _meet_panel(
     points: Array, frame: Frame, book: Codebook, panel: Index, n_listed: int, scratch: PanelScratch
 ) -> None:
@@ -174,6 +180,7 @@ def _meet_panel(
 
     n_contenders = 0
     for place in range(0, n_listed, LANES):
+        keep_rolled()
         lows = doubled(least_of_rows(PANEL, scratch.halves, place), frame)
         store(minimum(lows, load(LANES, scratch.lows, place)), scratch.lows, place)
         contends = lows < gather(scratch.cutoff, load(LANES, scratch.listed, place))

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._namespace import Array
-from .jit import inline
-from .simd.arithmetic import fill, minimum
+from .jit import Index, inline
+from .simd.arithmetic import fill, maximum, minimum
 from .simd.memory import LANES, SWEEP, store
 from .tuning import LEAST_PREFETCH_ROWS, MOST_PREFETCH_ROWS, PANEL, PREFETCH_BYTES
 
@@ -31,13 +31,15 @@ class Shortlist(NamedTuple):
 @inline
 def pad(items: Array, count: int) -> None:
     """Repeat the last of `count` items, so that a whole vector of them is safe to scatter."""
-    store(fill(LANES, items[max(count - 1, 0)]), items, count)
+    store(fill(LANES, items[maximum(count - 1, 0)]), items, count)
 
 
 @inline
-def rows_ahead(X: Array) -> int:
+def rows_ahead(X: Array) -> Index:
     """How far ahead in a list of these rows to prefetch."""
-    return int(minimum(PREFETCH_BYTES // X.strides[0] + LEAST_PREFETCH_ROWS, MOST_PREFETCH_ROWS))
+    return np.intp(
+        minimum(PREFETCH_BYTES // X.strides[0] + LEAST_PREFETCH_ROWS, MOST_PREFETCH_ROWS)
+    )
 
 
 def new_shortlist(block_rows: int) -> Shortlist:

@@ -12,14 +12,14 @@ from ..protocol import Stride
 from .jit import inline, kernel
 from .labeller import Labeller
 from .moments import Moments
-from .plan import cluster_tasks
+from .plan import cluster_job
 from .pool import Job, bind, run
-from .simd.arithmetic import fill, to_float32, to_float64, total, where
+from .simd.arithmetic import fill, lane, to_float32, to_float64, total, vector_of, where
 from .simd.memory import load, store
 from .simd.primitive import keep_rolled
 from .sums import WIDTH, Totals
 from .tasks import Tasks, claim
-from .tuning import MOST_STRIDE, TASK_CLUSTERS, WORK_PER_PAUSE
+from .tuning import MOST_STRIDE, WORK_PER_PAUSE
 from .unfiltered import Unfiltered
 
 mean = inline(_formulas.mean)
@@ -37,9 +37,8 @@ class _Update(NamedTuple):
     """(k, d): the centres that gave the labels."""
     means: Array
     """Padded like the totals, and rounded to the dtype of centres."""
-    errors: Array
-    squares: Array
-    """(k,): the means' squared lengths."""
+    figures: Array
+    """(k, 4): each cluster's share of the first four figures of a report."""
 
 
 class Strider:
@@ -48,15 +47,17 @@ class Strider:
     def __init__(self, data: Data, labeller: Labeller | Unfiltered, moments: Moments) -> None:
         self._dtype, self._labeller, self._moments = data.dtype, labeller, moments
         totals, (k, d) = moments.totals, labeller.centers.shape
-        self._update = _Update(labeller.centers, np.empty_like(totals.anchors), *np.empty((2, k)))
+        self._update = _Update(labeller.centers, np.zeros(totals.anchors.shape), np.empty((k, 4)))
         self._report, self._log = np.empty(5), np.empty(_DISTORTIONS + MOST_STRIDE)
         self._most = min(WORK_PER_PAUSE // labeller.work, MOST_STRIDE)
-        kind = data.dtype == np.float32, data.is_spherical, data.epsilons
-        updating = bind(_write_means, None, totals, self._update, *kind)
+        kind = data.dtype == np.float32, data.is_spherical
+        calls = [bind(_write_means, None, totals, self._update, *kind)]
+        if data.is_spherical:
+            calls.insert(0, bind(_write_directions, None, totals, self._update, data.epsilons))
         checks = moments.moves, moments.is_stale, labeller.credits
         outputs = self._report, self._log, labeller.goes_on
-        concluding = bind(_conclude, None, totals, self._update, *checks, *outputs)
-        self._jobs = Job(*cluster_tasks(k, 2 * d, updating)), Job(1, 0, [concluding])
+        concluding = bind(_conclude, None, self._update, *checks, *outputs)
+        self._jobs = *(cluster_job(k, 2 * d, call) for call in calls), Job(1, 0, [concluding])
 
     def stride(
         self, centers: Array, history: list[float], most: int, tol: float, is_tallied: bool
@@ -67,11 +68,12 @@ class Strider:
         labeller.centers[...] = centers
         while self._iterate(is_tallied):
             is_tallied = False
+        moments.tally.moved[()] = self._report[4]
         if count := int(log[_COUNT]):
             history += log[_DISTORTIONS : _DISTORTIONS + count].tolist()
             centers = labeller.centers.astype(self._dtype)
         means = self._update.means[:, : centers.shape[1]].astype(self._dtype)
-        return Stride(centers, moments.tally, means, (self._update.errors, self._report))
+        return Stride(centers, moments.tally, means, (self._update.figures[:, 0], self._report))
 
     def _iterate(self, is_tallied: bool) -> bool:
         """At least one iteration. True if the last has left nothing to decide."""
@@ -95,49 +97,50 @@ class Strider:
 
 
 @kernel
-def _write_means(
-    totals: Totals,
-    update: _Update,
-    is_single: bool,
-    is_spherical: bool,
-    epsilons: tuple[float, float],
-    tasks: Tasks,
+def _write_directions(
+    totals: Totals, update: _Update, epsilons: tuple[float, float], tasks: Tasks
 ) -> None:
-    (k, d), means, anchors = update.before.shape, update.means, totals.anchors
-    for task in claim(tasks):
-        for cluster in range(task * TASK_CLUSTERS, min((task + 1) * TASK_CLUSTERS, k)):
-            weight, is_filled = totals.weights[cluster], totals.members[cluster] > 0
-            squares = fill(WIDTH, 0.0)
-            for column in range(0, d, WIDTH):
-                anchor = load(WIDTH, anchors, cluster, column)
-                offset = load(WIDTH, totals.offsets, cluster, column)
-                center = mean(anchor, offset, weight if is_filled else 1.0)
-                store(center, means, cluster, column)
-                squares += center * center
-                keep_rolled()
-            length = math.sqrt(total(squares)) if is_filled else 0.0
-            for column in range(d if is_spherical else 0):
-                point, before = means[cluster, column], update.before[cluster, column]
-                means[cluster, column] = direction(where, point, length, before, epsilons)
-                keep_rolled()
+    """The means on the sphere, not yet rounded."""
+    for cluster in claim(tasks):
+        point, before, squares = update.means[cluster], update.before[cluster], fill(WIDTH, 0.0)
+        for column in range(0, len(point) if totals.members[cluster] else 0, WIDTH):
+            anchor = load(WIDTH, totals.anchors, cluster, column)
+            offset = load(WIDTH, totals.offsets, cluster, column)
+            center = mean(anchor, offset, totals.weights[cluster])
+            store(center, point, column)
+            squares += center * center
+        length = math.sqrt(total(squares))
+        for column in range(len(before)):
+            point[column] = direction(where, point[column], length, before[column], epsilons)
 
-            changes = squares = fill(WIDTH, 0.0)
-            for column in range(0, d, WIDTH):
-                center = load(WIDTH, means, cluster, column)
-                center = to_float64(to_float32(center)) if is_single else center
-                store(center, means, cluster, column)
-                shift = center - load(WIDTH, anchors, cluster, column)
-                offset = load(WIDTH, totals.offsets, cluster, column)
-                changes += scatter_change(shift, offset, weight)
-                squares += center * center
-                keep_rolled()
-            update.errors[cluster] = totals.scatter[cluster] + total(changes)
-            update.squares[cluster] = total(squares)
+
+@kernel
+def _write_means(
+    totals: Totals, update: _Update, is_single: bool, has_directions: bool, tasks: Tasks
+) -> None:
+    for cluster in claim(tasks):
+        weight, is_filled = totals.weights[cluster], totals.members[cluster] > 0
+        changes = squares = fill(WIDTH, 0.0)
+        for column in range(0, update.means.shape[1], WIDTH):
+            keep_rolled()
+            anchor = load(WIDTH, totals.anchors, cluster, column)
+            offset = load(WIDTH, totals.offsets, cluster, column)
+            if has_directions:
+                center = load(WIDTH, update.means, cluster, column)
+            else:
+                center = mean(anchor, offset, weight if is_filled else 1.0)
+            center = to_float64(to_float32(center)) if is_single else center
+            store(center, update.means, cluster, column)
+            changes += scatter_change(center - anchor, offset, weight)
+            squares += center * center
+        scatter = totals.scatter[cluster]
+        error = scatter + total(changes)
+        flags = is_blurred(scatter, error, weight, total(squares)), not is_filled
+        store(vector_of(error, scatter, flags[0], flags[1]), update.figures, cluster, 0)
 
 
 @kernel
 def _conclude(
-    totals: Totals,
     update: _Update,
     moves: Array,
     is_stale: Array,
@@ -150,13 +153,9 @@ def _conclude(
     """Report on an iteration. If nothing is to be decided, log it and hand the means on."""
     k, d = update.before.shape
     for _ in claim(tasks):
-        distortion = scatter = n_blurred = n_empty = n_moved = 0.0
-        needs_care = log[_COUNT] >= log[_MOST]
+        figures, n_moved, needs_care = fill(4, 0.0), 0.0, log[_COUNT] >= log[_MOST]
         for cluster in range(k):
-            own, error = totals.scatter[cluster], update.errors[cluster]
-            distortion, scatter = distortion + error, scatter + own
-            n_blurred += is_blurred(own, error, totals.weights[cluster], update.squares[cluster])
-            n_empty += totals.members[cluster] == 0
+            figures += load(4, update.figures, cluster, 0)
             needs_care |= is_stale[cluster]
             keep_rolled()
         for count in moves:
@@ -165,14 +164,14 @@ def _conclude(
         for thread in range(len(credits)):
             needs_care |= credits[thread, 0] < 0
             keep_rolled()
-        report[0], report[1], report[2] = distortion, scatter, n_blurred
-        report[3], report[4], totals.moved[()] = n_empty, n_moved, n_moved
+        store(figures, report, 0)
+        report[4], distortion = n_moved, lane(figures, 0)
 
         is_over = has_converged(log[_LAST], distortion, n_moved, log[_TOL])
-        if needs_care or is_over or not is_sharp(distortion, scatter, n_blurred):
+        if needs_care or is_over or not is_sharp(distortion, lane(figures, 1), lane(figures, 2)):
             goes_on[0] = False
             continue
-        log[_LAST] = log[_DISTORTIONS + int(log[_COUNT])] = distortion
+        log[_LAST] = log[_DISTORTIONS + np.intp(log[_COUNT])] = distortion
         log[_COUNT] += 1
         for cluster in range(k):
             for column in range(np.uint64(d)):

@@ -25,7 +25,6 @@ from .simd.memory import aligned_zeros, load, round_up, store
 from .simd.primitive import keep_rolled
 from .simd.rows import has_double_centers, read, read_inside
 from .tasks import Tasks, claim
-from .tuning import TASK_CLUSTERS
 
 WIDTH = 4
 """The lanes of a vector of sums."""
@@ -99,42 +98,37 @@ def _add(terms: Vector, cells: Array, cluster: Index, place: Index, is_double: b
 @kernel
 def add_shards(cells: Array, totals: Totals, is_stale: Array, tasks: Tasks) -> None:
     """Write each cluster's sums over all shards, and whether it is empty or worn by rounding."""
-    k, columns = totals.offsets.shape
-    for task in claim(tasks):
-        for cluster in range(task * TASK_CLUSTERS, min((task + 1) * TASK_CLUSTERS, k)):
-            squares, all_squares = _net(cells, cluster, ENTERED, LEFT, columns)
-            counts, all_counts = _net(cells, cluster, ENTERED + WIDTH, LEFT + WIDTH, columns)
-            totals.scatter[cluster] = scatter = total(squares)
-            totals.weights[cluster] = weight = lane(counts, _WEIGHT)
-            totals.members[cluster] = members = lane(counts, _MEMBERS)
-            is_stale[cluster] = (
-                (members == 0)
-                | (scatter * _MAX_TURNOVER < total(all_squares))
-                | (weight * _MAX_TURNOVER < lane(all_counts, _WEIGHT))
-            )
-            for column in range(0, columns, WIDTH):
-                offsets = _net(cells, cluster, _OFFSETS + column, -1, columns)[0]
-                store(offsets, totals.offsets, cluster, column)
+    columns = totals.offsets.shape[1]
+    for cluster in claim(tasks):
+        squares, all_squares = _net(cells, cluster, np.intp(ENTERED), columns)
+        counts, all_counts = _net(cells, cluster, np.intp(ENTERED + WIDTH), columns)
+        totals.scatter[cluster] = scatter = total(squares)
+        totals.weights[cluster] = weight = lane(counts, _WEIGHT)
+        totals.members[cluster] = members = lane(counts, _MEMBERS)
+        is_stale[cluster] = (
+            (members == 0)
+            | (scatter * _MAX_TURNOVER < total(all_squares))
+            | (weight * _MAX_TURNOVER < lane(all_counts, _WEIGHT))
+        )
+        for column in range(0, columns, WIDTH):
+            offsets = _net(cells, cluster, _OFFSETS + column, columns)[0]
+            store(offsets, totals.offsets, cluster, column)
 
 
 @inline
-def _net(
-    cells: Array, cluster: Index, plus: Index, minus: Index, columns: int
-) -> tuple[Vector, Vector]:
-    """Over all shards: the sum at one place less that at another, if any, and the two added."""
+def _net(cells: Array, cluster: Index, place: Index, columns: int) -> tuple[Vector, Vector]:
+    """The sum at a place over all shards, less what has left; and with what has left added."""
     is_double = cells.shape[2] > _OFFSETS + columns
-    high = low = both = fill(WIDTH, 0.0)
+    high = low = both = left = fill(WIDTH, 0.0)
+    start, has_sides = place << is_double, place < _OFFSETS
     for shard in range(len(cells)):
         keep_rolled()
-        first = load(WIDTH, cells, shard, cluster, plus << is_double)
-        second = (
-            load(WIDTH, cells, shard, cluster, minus << is_double)
-            if minus > 0
-            else fill(WIDTH, 0.0)
-        )
-        high, both = high + (first - second), both + (first + second)
+        entered = load(WIDTH, cells, shard, cluster, start)
+        if has_sides:
+            left = load(WIDTH, cells, shard, cluster, start + (LEFT << is_double))
+        high, both = high + (entered - left), both + (entered + left)
         if is_double:
-            low += load(WIDTH, cells, shard, cluster, 2 * plus + WIDTH)
-        if is_double and minus > 0:
-            low -= load(WIDTH, cells, shard, cluster, 2 * minus + WIDTH)
+            low += load(WIDTH, cells, shard, cluster, start + WIDTH)
+            if has_sides:
+                low -= load(WIDTH, cells, shard, cluster, start + 2 * LEFT + WIDTH)
     return high + low, both

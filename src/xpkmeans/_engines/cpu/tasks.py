@@ -8,8 +8,11 @@ waits for the helpers that came. It never waits for one that has not.
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
+
 from ..._namespace import Array
-from .jit import inline, kernel, routine, spliced
+from .jit import Index, inline, kernel, routine, spliced
+from .simd.arithmetic import minimum
 from .simd.threads import (
     CALL_WORDS,
     add_atomically,
@@ -40,9 +43,11 @@ class Tasks(NamedTuple):
 
     job: Array
     length: int
-    thread: int
+    batch: int
+    """So many are claimed at a time."""
     quota: int
-    """The job pauses once a thread has done so many."""
+    """The job pauses once a thread has done so many batches."""
+    thread: int
 
 
 @spliced
@@ -60,10 +65,13 @@ def _claimed(tasks: Tasks) -> Iterator[int]:
         run = (tasks.thread + turn) % n_threads
         first, stop = run * tasks.length // n_threads, (run + 1) * tasks.length // n_threads
         while not watch(job, 0, IS_PAUSED):
-            task = first + add_atomically(1, job, run, _CLAIMS)
-            if task >= stop:
+            task = first + add_atomically(tasks.batch, job, run, _CLAIMS)
+            end = minimum(task + tasks.batch, stop)
+            if task >= end:
                 break
-            yield task
+            while task < end:
+                yield task
+                task += 1
             quota -= 1
             if not quota:
                 add_atomically(1, job, 0, IS_PAUSED)
@@ -88,7 +96,7 @@ def lead(
         replay(job, 0, _CALL)
         if len(job) > 1:
             add_atomically(-address, board, _POSTED)
-            spins = 0
+            spins = np.intp(0)
             while watch(board, _INSIDE):
                 spins = _wait(spins)
         if job[0, IS_PAUSED]:
@@ -104,7 +112,7 @@ def lead(
 @kernel
 def serve(board: Array, thread: int) -> None:
     """Help with each posted job, until the leader has not wanted this thread for a while."""
-    seen, spins, patience = 0, 0, LINGERING_SPINS
+    seen, spins, patience = 0, np.intp(0), LINGERING_SPINS
     while patience:
         postings = watch(board, _POSTINGS)
         if postings != seen:
@@ -116,13 +124,13 @@ def serve(board: Array, thread: int) -> None:
                 if thread < len(job):
                     replay(job, thread, _CALL)
             add_atomically(-1, board, _INSIDE)
-            seen, spins = postings, 0
+            seen, spins = postings, np.intp(0)
         spins = _wait(spins)
         patience = LINGERING_SPINS if thread < watch(board, WANTED) else patience - 1
 
 
 @inline
-def _wait(spins: int) -> int:
+def _wait(spins: Index) -> Index:
     """Where threads outnumber cores, the one that is waited for may need this one's."""
     pause()
     if spins == SELFISH_SPINS:

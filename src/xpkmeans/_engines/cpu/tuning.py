@@ -53,8 +53,8 @@ SHARD_ROWS = 1 << 12
 """The fewest rows that repay a shard."""
 PARTED_COLUMNS = 16
 """Where shards are too few, threads divide the clusters, if rows are at least this long."""
-TASK_CLUSTERS = 16
-"""Clusters in a task of their update: enough for their figures to fill cache lines."""
+BATCH_CLUSTERS = 16
+"""Clusters that a thread updates at a time: enough for their figures to fill cache lines."""
 ROUND_VALUES = 1 << 28
 """Sums take X in rounds of so many values, between which Ctrl-C is heard."""
 
@@ -108,7 +108,7 @@ LONG_WORDS = 128
 """So it does for points this long: they have many close calls, which then rescore few panels."""
 
 UNFILTERED_VALUES = 1 << 12
-"""The rows in a task of `unfiltered`, times their length plus the number of centres."""
+"""The rows that `unfiltered` takes at a time, times their length plus the number of centres."""
 TRANSPOSED_COLUMNS = 128
 """It gives each lane a row of at most this length. Longer ones would not stay in the cache."""
 BLOCK_ROWS = 2048

@@ -29,13 +29,14 @@ class Unfiltered:
             round_up(UNFILTERED_VALUES // (d + k) + 1, PANEL),
         )
         threads = threads_for(self.work, len(previous) > 0)
-        shared = X, self.centers, labels, previous, costs, rows
+        shared = X, self.centers, labels, previous, costs
         if d <= TRANSPOSED_COLUMNS:
             spaces = aligned_zeros((threads, d + LANES, PANEL), np.float64)
-            calls = [bind(_label_short_rows, X.dtype, *shared, space) for space in spaces]
+            calls = [bind(_label_short_rows, X.dtype, *shared, rows, space) for space in spaces]
+            self.jobs = [Job(-(-n // rows), self.work, calls)]
         else:
             calls = [bind(_label_long_rows, X.dtype, *shared)] * threads
-        self.jobs = [Job(-(-n // rows), self.work, calls)]
+            self.jobs = [Job(n, self.work, calls, rows)]
 
     def label(self, centers: Array) -> None:
         self.centers[...] = centers
@@ -47,19 +48,18 @@ class Unfiltered:
 
 @kernel
 def _label_long_rows(
-    X: Array, centers: Array, labels: Array, previous: Array, costs: Array, rows: int, tasks: Tasks
+    X: Array, centers: Array, labels: Array, previous: Array, costs: Array, tasks: Tasks
 ) -> None:
-    for task in claim(tasks):
-        for row in range(task * rows, min((task + 1) * rows, len(X))):
-            nearest, best = 0, np.inf
-            for label in range(len(centers)):
-                cost = exact_cost(X[row:], np.uint32(0), centers, np.uint32(label))
-                nearest, best = label if cost < best else nearest, minimum(cost, best)
-            if len(previous):
-                previous[row] = labels[row]
-            if len(costs):
-                costs[row] = best
-            labels[row] = nearest
+    for row in claim(tasks):
+        nearest, best = 0, np.inf
+        for label in range(len(centers)):
+            cost = exact_cost(X[row:], np.uint32(0), centers, np.uint32(label))
+            nearest, best = label if cost < best else nearest, minimum(cost, best)
+        if len(previous):
+            previous[row] = labels[row]
+        if len(costs):
+            costs[row] = best
+        labels[row] = nearest
 
 
 @kernel
@@ -75,7 +75,7 @@ def _label_short_rows(
 ) -> None:
     """With a row in each lane."""
     for task in claim(tasks):
-        for first in range(task * rows, min((task + 1) * rows, len(X)), PANEL):
+        for first in range(task * rows, minimum((task + 1) * rows, len(X)), PANEL):
             _transpose(X, first, columns)
             nearest, best = fill(PANEL, 0.0), fill(PANEL, np.inf)
             for label in range(len(centers)):
@@ -92,7 +92,7 @@ def _label_short_rows(
 def _transpose(X: Array, first: int, columns: Array) -> None:
     n, d = X.shape
     if first + PANEL + 4 > n:  # vectors would pass the end of X
-        for lane in range(min(PANEL, n - first)):
+        for lane in range(minimum(n - first, PANEL)):
             for column in range(d):
                 keep_rolled()
                 store(to_float64(read_inside(1, X, first + lane, column)), columns, column, lane)

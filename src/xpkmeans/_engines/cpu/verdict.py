@@ -16,7 +16,7 @@ from .filter import (
     distance_below,
     floor,
 )
-from .jit import Index, inline, routine
+from .jit import Index, routine, spliced
 from .shortlist import Shortlist, pad
 from .simd.arithmetic import fill, lane_numbers, least, lowest_bit, minimum, to_bits, where
 from .simd.memory import LANES, gather, load, store
@@ -68,12 +68,12 @@ def decide(block: Block, frame: Frame, book: Codebook, found: Shortlist, count: 
 
     n_close, n_spare = list_failing(found.second, found.best, count, found.close), 0
     for index in range(n_close):
-        prefetch_row(block.X, found.rows[found.close[min(index + 1, n_close - 1)]])
+        prefetch_row(block.X, found.rows[found.close[minimum(index + 1, n_close - 1)]])
         n_spare += _recheck(block, frame, book, found, found.close[index])
     return n_spare
 
 
-@inline
+@spliced
 def _recheck(block: Block, frame: Frame, book: Codebook, found: Shortlist, place: Index) -> int:
     """Let exact costs choose among all the centres that may lie within a row's upper bound."""
     row, n_spare, factor = found.rows[place], 0, frame.rounding.factor
