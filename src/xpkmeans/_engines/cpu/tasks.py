@@ -5,14 +5,16 @@ The calling thread leads: it posts a job on its board, makes its own call, takes
 waits for the helpers that came. It never waits for one that has not.
 """
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from numba.core import cgutils
 
 from ..._namespace import Array
-from .jit import Index, inline, kernel, routine, spliced
+from .jit import Index, inline, kernel, routine
 from .simd.arithmetic import minimum
+from .simd.iterator import CallingType
+from .simd.primitive import Emitter, Operand, Value, keep_rolled, primitive
 from .simd.threads import (
     CALL_WORDS,
     add_atomically,
@@ -25,8 +27,10 @@ from .simd.threads import (
 )
 from .tuning import LINGERING_SPINS, SELFISH_SPINS
 
-# A row of a job. Only the first has the first two. Claims on a run have a cache line to themselves.
-N_THREADS, IS_PAUSED, _CLAIMS, _CALL = 0, 1, 9, 17
+# A row of a job. Only the first has the first two. A cache line away come the claims on a thread's
+# run, its present batch, and the batches that it has had.
+N_THREADS, IS_PAUSED = 0, 1
+_CLAIMS, _NEXT, _END, _BATCHES, _CALL = 9, 10, 11, 12, 20
 ROW_WORDS = _CALL + CALL_WORDS
 # A board: the job's address or 0, the count of postings, the threads that the leader will need,
 # and, a cache line away, the helpers that are inside the job.
@@ -50,31 +54,31 @@ class Tasks(NamedTuple):
     thread: int
 
 
-@spliced
-def claim(tasks: Tasks) -> Iterator[int]:
-    """The tasks that fall to this call of a kernel. The first call is only recorded."""
-    if not tasks.job[tasks.thread, _CALL]:
-        record_call(tasks.job, tasks.thread, _CALL)
-    return _claimed(tasks)
+@primitive(lambda tasks: CallingType(_next_task, tasks))
+def claim(emit: Emitter, tasks: Operand) -> Value:
+    """An iterator over the tasks that fall to this call of a kernel. The first is only recorded."""
+    job, thread = (emit.member(tasks, name) for name in ("job", "thread"))
+    record_call(emit, emit.address(job, emit.index(thread), cgutils.intp_t(_CALL)))
+    return tasks.value
 
 
 @routine
-def _claimed(tasks: Tasks) -> Iterator[int]:
-    job, quota, n_threads = tasks.job, tasks.quota, len(tasks.job)
-    for turn in range(n_threads):
+def _next_task(tasks: Tasks) -> int:
+    job, own, n_threads, turn = tasks.job, np.uint64(tasks.thread), len(tasks.job), 0
+    while job[own, _NEXT] == job[own, _END]:
+        if turn == n_threads or watch(job, 0, IS_PAUSED):
+            return -1
         run = (tasks.thread + turn) % n_threads
         first, stop = run * tasks.length // n_threads, (run + 1) * tasks.length // n_threads
-        while not watch(job, 0, IS_PAUSED):
-            task = first + add_atomically(tasks.batch, job, run, _CLAIMS)
-            end = minimum(task + tasks.batch, stop)
-            if task >= end:
-                break
-            while task < end:
-                yield task
-                task += 1
-            quota -= 1
-            if not quota:
+        turn += 1
+        if first + watch(job, run, _CLAIMS) < stop:
+            first = minimum(first + add_atomically(tasks.batch, job, run, _CLAIMS), stop)
+            job[own, _NEXT], job[own, _END] = first, minimum(first + tasks.batch, stop)
+            job[own, _BATCHES] += 1
+            if job[own, _BATCHES] % tasks.quota == 0:
                 add_atomically(1, job, 0, IS_PAUSED)
+    job[own, _NEXT] += 1
+    return job[own, _NEXT] - 1  # type: ignore[no-any-return]
 
 
 @kernel
@@ -102,7 +106,8 @@ def lead(
         if job[0, IS_PAUSED]:
             break
         for run in range(len(job)):
-            job[run, _CLAIMS] = 0
+            keep_rolled()
+            job[run, _CLAIMS] = job[run, _BATCHES] = 0
         done += 1
         stop = stop if goes_on[0] else done
     board[WANTED] = 0

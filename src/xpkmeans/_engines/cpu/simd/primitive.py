@@ -67,6 +67,11 @@ class Emitter:
     def index(self, operand: Operand) -> Value:
         return self.cast(operand, types.intp)
 
+    def member(self, fields: Operand, name: str) -> Operand:
+        """Of a named tuple."""
+        place = fields.type.fields.index(name)
+        return Operand(fields.type[place], self.builder.extract_value(fields.value, place))
+
     def field(self, array: Operand, name: str) -> Value:
         """Numba's own accessors copy the whole array structure, which slows the compiler."""
         return self.context.data_model_manager[array.type].get(self.builder, array.value, name)

@@ -56,9 +56,8 @@ def table_at(emit: Emitter, address: Operand, width: Operand) -> Value:
     return table._getvalue()
 
 
-@primitive(nothing)
-def record_call(emit: Emitter, words: Operand, *indexes: Operand) -> None:
-    """From `words[indexes]` on, write what `replay` needs to call this kernel again as it was.
+def record_call(emit: Emitter, start: Value) -> None:
+    """Unless it is there, write at `start` what `replay` needs to repeat this call of the kernel.
 
     That is a function that unpacks the kernel's arguments, and then those.
     """
@@ -73,9 +72,9 @@ def record_call(emit: Emitter, words: Operand, *indexes: Operand) -> None:
         record = within.bitcast(start, layout.as_pointer())
         return [within.gep(record, [INT32(0), INT32(i)]) for i in range(len(layout))]
 
-    start = emit.address(words, *map(emit.index, indexes))
-    for value, field in zip([unpack, *arguments], fields(builder, start), strict=True):
-        builder.store(value, field)
+    with builder.if_then(cgutils.is_null(builder, builder.load(start))):
+        for value, field in zip([unpack, *arguments], fields(builder, start), strict=True):
+            builder.store(value, field)
 
     inner = ir.IRBuilder(unpack.append_basic_block())
     # Numba's first parameters receive the result and any exception. Kernels have neither.
