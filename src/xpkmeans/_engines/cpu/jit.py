@@ -16,8 +16,8 @@ Index: TypeAlias = int | np.integer
 """An unsigned index spares Numba the check for a negative one."""
 
 # Kernels allocate nothing. Without Numba's runtime they count no references either, which threads
-# that share an array would fight over. Nor have they array expressions to rewrite.
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True, "no_rewrites": True}
+# that share an array would fight over.
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _ROUTINE_OPTIONS = _OPTIONS | {"no_cpython_wrapper": True}
 
 

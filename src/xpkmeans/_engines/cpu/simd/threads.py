@@ -65,6 +65,8 @@ def record_call(emit: Emitter, start: Value) -> None:
     arguments = emit.context.call_conv.get_arguments(kernel)
     unpack = ir.Function(builder.module, _REPLAY, builder.module.get_unique_name("unpack"))
     unpack.linkage = "internal"
+    for attribute in ("noinline", "optnone"):  # LLVM is slow to optimise so long a call
+        unpack.attributes.add(attribute)
     layout = ir.LiteralStructType([unpack.type, *(argument.type for argument in arguments)])
     assert emit.context.get_abi_sizeof(layout) <= 8 * CALL_WORDS
 
