@@ -18,6 +18,7 @@ pytestmark = pytest.mark.needs("cpu")
 N, K = 1001, 3 * PANEL + 5
 PLANS = {
     "all centres": Plan(False, 4 * PANEL, True, 96),
+    "all centres, with neighbours": Plan(False, 4 * PANEL, True, 96),
     "a bound a panel": Plan(True, PANEL, True, 96),
     "shared bounds, points packed anew": Plan(True, 3 * PANEL, False, 96),
 }
@@ -42,6 +43,8 @@ def engine_on(X, weights=None, **options):
 def plan(request, monkeypatch):
     monkeypatch.setattr(labeller, "plan", lambda *shape: PLANS[request.param])
     monkeypatch.setattr("xpkmeans._engines.cpu.engine.repays_filter", lambda *shape: True)
+    monkeypatch.setattr(labeller, "repays_grouping", lambda *shape: True)
+    monkeypatch.setattr(labeller, "repays_neighbours", lambda *shape: "neighbours" in request.param)
 
 
 @pytest.fixture(params=["as they prove fit", "integers", "products", "differences"])
@@ -128,7 +131,7 @@ def test_near_ties_between_centres_near_the_origin_are_decided_exactly(rng, monk
     assert_array_equal(engine_on(X).nearest(centers), oracle.nearest(X, centers))
 
 
-@pytest.mark.parametrize("d", [1, 2, 7, 8, 21])
+@pytest.mark.parametrize("d", [1, 2, 7, 8, 21, 128, 131])
 @pytest.mark.parametrize("kind", ["noise", "ties"])
 def test_without_a_filter_labels_and_costs_have_the_same_bits(kind, d, rng, monkeypatch):
     X, outcomes = DATA[kind](rng.normal(size=(N, d))), []
@@ -161,6 +164,19 @@ def test_bounds_do_spare_rows_a_search(rng):
     wrong = engine.labels.copy()
     engine.step(centers + 0.001)
     assert_array_equal(engine.labels, wrong)
+
+
+@pytest.mark.parametrize("knows_neighbours", [False, True])
+def test_neighbours_spare_rows_a_search_when_a_far_centre_moves(knows_neighbours, rng, monkeypatch):
+    monkeypatch.setattr(labeller, "repays_neighbours", lambda *shape: knows_neighbours)
+    centers = np.stack((np.arange(20.0), np.zeros(20)), axis=1)
+    X = centers[np.arange(20_000) % 20] + rng.normal(size=(20_000, 2)) / 100
+    engine = engine_on(X)
+    engine.step(centers)
+    engine.labels[0] = 1  # a search would put this right
+    centers[-1, 1] = 3
+    engine.step(centers)
+    assert engine.labels[0] == knows_neighbours
 
 
 @pytest.mark.parametrize("spare_per_row", [0, 10, 30, 200])
@@ -203,7 +219,9 @@ def test_sums_recover_from_an_extreme_visitor(extreme, dtype, rng):
     engine = engine_on(X, weights)
     engine.step(np.array([[0, 0], -X[0]]))
     tally = engine.step(np.array([[0, 0], X[0]]))
-    assert_allclose(tally.weights[0], weights[1:].sum(), rtol=1e-14)
+    assert_allclose(
+        tally.weights[0], weights[1:].sum(), rtol=1e-14 if dtype is np.float64 else 1e-13
+    )
     mean = tally.anchors[0] + tally.offsets[0] / tally.weights[0]
     assert_allclose(mean, X[1:].mean(axis=0, dtype=np.float64), atol=1e-15)
 

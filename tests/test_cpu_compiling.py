@@ -6,9 +6,13 @@ import shutil
 from pathlib import Path
 
 import fresh
+import numba
+import numpy as np
 import pytest
+from samples import blobs
 
 import xpkmeans
+from xpkmeans._engines.cpu import jit, pool
 from xpkmeans._engines.cpu.simd.target import VECTOR_BITS
 
 pytestmark = pytest.mark.needs("cpu")
@@ -42,10 +46,10 @@ ASSEMBLY = """
     import numpy as np
     from xpkmeans._data import Data
     from xpkmeans._engines.cpu import CpuEngine, frames, labeller
-    labeller.share = lambda *arguments: None
+    labeller.Job = labeller.run = lambda *arguments: None
     X = np.random.default_rng(0).random((9999, 64))
     for frames.MULTIPLIES_PAIRS in (True, False):
-        CpuEngine(Data(X, None, np, "cpu", np.float64, np.float64)).nearest(X[:9])
+        CpuEngine(Data(X, None, np, "cpu", np.float64, np.float64)).nearest(X[:99])
     print(*labeller.label_blocks.inspect_asm().values())
 """
 IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
@@ -80,6 +84,26 @@ if IS_X86:
             assert any(instruction in line and "zmm" in line for line in lines.splitlines())
 
 
+def test_a_variant_fixes_the_types_of_all_arguments(monkeypatch, rng):
+    """Kernels are called without Numba's check of their types."""
+    seen = {}
+
+    def checked(compiled, variant, *arguments):
+        types = tuple(map(numba.typeof, arguments))
+        assert seen.setdefault((compiled, variant), types) == types
+        return jit.entry_point(compiled, variant, *arguments)
+
+    monkeypatch.setattr(pool, "entry_point", checked)
+    for dtype in ("float32", "float64", "uint8"):
+        for n, d, k in (9000, 1, 1), (9000, 3, 2), (9000, 3, 30), (400, 140, 2), (2000, 40, 200):
+            X = np.clip(99 + 40 * blobs(n, d, 7), 1, 255).astype(dtype)
+            for options in {}, {"sample_weight": rng.random(n)}, {"metric": "cosine"}:
+                centers = xpkmeans.kmeans(X, k, max_iter=4, device="cpu", **options).centers
+                xpkmeans.assign(X, centers, device="cpu")
+    kernels = {compiled for compiled, _ in seen}
+    assert len(seen) > len(kernels) >= 13
+
+
 @pytest.fixture
 def package(tmp_path):
     """A copy of the package, with nothing cached."""
@@ -99,6 +123,24 @@ def test_a_change_to_a_callee_in_another_file_is_not_hidden_by_the_cache(package
     doubled = "    return builder.fadd(values, values)\n"
     callee.write_text(callee.read_text().replace("    return values\n", doubled))
     assert peak_in(package)[:2] == [2, False]
+
+
+def test_a_change_to_the_formulas_is_not_hidden_by_the_cache(package):
+    peak_in(package)
+    with (package / "_formulas.py").open("a") as formulas:
+        formulas.write("CANCELLATION = 2.0")
+    assert peak_in(package)[:2] == [1, False]
+
+
+@pytest.mark.parametrize("is_enabled", [False, True])
+def test_loading_kernels_leaves_the_collector_as_it_was(is_enabled):
+    script = f"""
+        import gc, numpy as np, xpkmeans
+        gc.enable() if {is_enabled} else gc.disable()
+        result = xpkmeans.kmeans(np.arange(1e5).reshape(-1, 2), 2, device="cpu")
+        print(result.engine, gc.isenabled())
+    """
+    assert fresh.python("-c", script).stdout.split() == ["cpu", str(is_enabled)]
 
 
 def test_a_read_only_install_caches_in_the_home_folder_or_else_nowhere(package, tmp_path):

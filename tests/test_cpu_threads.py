@@ -3,6 +3,7 @@
 import os
 import signal
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import Context
 from functools import partial
@@ -107,3 +108,25 @@ def test_jobs_that_pause_often_give_the_same_bits(threads, monkeypatch):
     monkeypatch.setattr(pool, "thread_limit", lambda: threads)
     monkeypatch.setattr(pool, "WORK_PER_PAUSE", 1)
     oracle.assert_same_bits(fit(), expected)
+
+
+def test_several_callers_share_the_helpers(monkeypatch):
+    monkeypatch.setattr(pool, "thread_limit", lambda: 3)
+    fit = partial(xpkmeans.kmeans, blobs(20_000, 9, 7), device="cpu", random_state=0)
+    sizes = [2, 5, 40, 70] * 4
+    expected = {k: fit(k) for k in set(sizes)}
+    with ThreadPoolExecutor(4) as callers:
+        for k, result in zip(sizes, callers.map(fit, sizes), strict=True):
+            oracle.assert_same_bits(result, expected[k])
+
+
+def seconds_of_idle_helpers():
+    xpkmeans.kmeans(blobs(200_000, 8, 7), 20, init="random", max_iter=3, device="cpu")
+    time.sleep(0.5)  # a BLAS spins for a while too
+    before = time.process_time()
+    time.sleep(0.5)
+    return time.process_time() - before
+
+
+def test_helpers_sleep_after_a_fit():
+    assert fresh.call(seconds_of_idle_helpers) < 0.1

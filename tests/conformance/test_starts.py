@@ -51,3 +51,11 @@ def test_a_fixed_start_runs_once(backend, init):
     steps = []
     backend.kmeans(blobs(), 3, init=init, n_init=5, max_iter=2, callback=steps.append)
     assert [step.start for step in steps] == [0, 0]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_of_starts_that_end_in_one_partition_the_first_wins(backend, seed):
+    X, options = blobs(90, 5, 3, spread=0.01), {"init": "k-means++", "random_state": seed}
+    oracle.assert_same_bits(
+        backend.kmeans(X, 3, n_init=5, **options), backend.kmeans(X, 3, **options)
+    )

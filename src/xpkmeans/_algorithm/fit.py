@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from .._data import Data, PerRow
+from .._engines.points import TIE
 from .._engines.protocol import Engine
 from .._engines.scatter_add import clusters_of, count_labels
 from .._namespace import Array
@@ -47,9 +48,14 @@ def fit(engine: Engine, init: str | Array, plan: Plan, monitor: Monitor) -> Sear
         if monitor.stopped:
             break
         search = _search(engine, init, plan, start, monitor)
-        if search.best.inertia < winner.best.inertia:
+        if beats(search.best.inertia, winner.best.inertia):
             winner = search
     return winner
+
+
+def beats(inertia: float, earlier: float) -> bool:
+    """Starts often end in one partition, and rounding must not choose among its numberings."""
+    return inertia < (1 - TIE) * earlier
 
 
 def count_starts(init: str | Array, plan: Plan) -> int:

@@ -7,7 +7,17 @@ from functools import partial
 from .._data import Data
 from .._engines.protocol import Engine, Tally
 from .._namespace import Array, to_host
-from .fit import Outcome, Plan, count_rows, count_starts, finish, is_refined, outcome_of, seed
+from .fit import (
+    Outcome,
+    Plan,
+    beats,
+    count_rows,
+    count_starts,
+    finish,
+    is_refined,
+    outcome_of,
+    seed,
+)
 from .lloyd import Rules, Run
 from .monitor import Monitor
 from .update import means, review, settle_each
@@ -45,7 +55,7 @@ def fit_together(
                 run.is_labelled = False  # on its own engine
                 search = finish(alone(p), run, name, plans[p], start, rngs.get(p), monitors[p])
                 outcome = outcome_of(search)
-            if p not in winners or outcome.inertia < winners[p].inertia:
+            if p not in winners or beats(outcome.inertia, winners[p].inertia):
                 winners[p] = outcome
     return list(winners.values())
 

@@ -65,51 +65,75 @@ class _RowCosts(NamedTuple):
     working: float
 
 
+class _Needs(NamedTuple):
+    """In bytes."""
+
+    row: _RowCosts
+    engine: int
+    """What an engine holds for the centres."""
+    fixed: int
+    """What the call holds however the rows are divided."""
+    least_rows: int
+    least: int
+    """All that it takes in chunks of `least_rows`."""
+    whole: float
+    """All that it takes in one."""
+
+
 def divide(X: Source, site: Site, recipe: Recipe, demand: Demand) -> Division:
     is_moved = gpu_index(site.name) is not None and location(X.model) == "cpu"
     if demand.limit is None and X.kind == "memory" and not is_moved:
         return Division(None)
-    (n, d), costs = X.shape, _row_costs(X, site, recipe)
-    engine_bytes = _CENTER_BYTES * demand.k * (d + 8)
-    fixed = demand.own_bytes + engine_bytes + _SCRATCH_BYTES
-    least_rows = min(n, _LEAST_ROWS, max(_LEAST_VALUES // d, 1))
-    if X.is_sparse:  # a chunk's values must repay its passes over the centres
-        least_rows = min(n, max(_LEAST_VALUES, demand.k * d) // (X.rows.nnz // n + 1) + 1)
-    least = int(fixed + least_rows * costs.working + _CHUNK_BYTES * -(-n // least_rows))
-    whole = fixed + n * costs.working
-    if X.is_sparse and _is_unchanged(X, site, recipe):  # only chunks of it would be copies
-        whole = fixed + n * (_CPU_ROW_BYTES + _WORKING_ROW_BYTES)
-        least = min(least, whole)
-    if demand.limit is not None and demand.limit < least:
+    needs, limit = _needs(X, site, recipe, demand), demand.limit or sys.maxsize
+    if limit < needs.least:
         raise ValueError(
-            f"memory_limit is {demand.limit} bytes, but this call needs at least {least}; "
+            f"memory_limit is {limit} bytes, but this call needs at least {needs.least}; "
             "raise it, or leave it out"
         )
     if X.kind == "dask":
-        return _divide_dask(X, demand, costs, least, engine_bytes)
+        return _divide_dask(X, demand, needs)
 
-    limit = demand.limit or sys.maxsize
     if is_moved:
         free = int(_GPU_SHARE * _free_gpu_bytes())
         fits_host = X.kind == "memory" or X.nbytes <= _READ_SPARE_BYTES  # it would be read whole
-        if fits_host and whole <= min(limit, free):
-            return Division(None, demand.limit and int(limit - whole))
-        limit = max(min(limit, demand.own_bytes + free), least)  # per-row values stay on the host
-    elif demand.limit is None:
-        limit = least + _READ_SPARE_BYTES
-        if _is_in_place(X, site, recipe):
-            limit = int(least + n * costs.kept + _MAPPED_SPARE_BYTES)
-    if not is_moved and (spare := int(limit - whole)) >= 0:
-        return Division(None, spare)
+        if fits_host and needs.whole <= min(limit, free):
+            return Division(None, demand.limit and int(limit - needs.whole))
+        limit = min(limit, demand.own_bytes + free)  # per-row values stay on the host
+        return _into_chunks(X, demand.k, needs, max(limit, needs.least))
 
-    rows = least_rows + int((limit - least) / 4 / costs.working)
-    rows = min(rows, max(min(_MOST_ROWS, int(_MOST_BYTES / costs.working)), least_rows), n)
+    if demand.limit is None:
+        limit = needs.least + _READ_SPARE_BYTES
+        if _is_in_place(X, site, recipe):
+            limit = int(needs.least + X.shape[0] * needs.row.kept + _MAPPED_SPARE_BYTES)
+    spare = int(limit - needs.whole)
+    return Division(None, spare) if spare >= 0 else _into_chunks(X, demand.k, needs, limit)
+
+
+def _needs(X: Source, site: Site, recipe: Recipe, demand: Demand) -> _Needs:
+    (n, d), row = X.shape, _row_costs(X, site, recipe)
+    engine = _CENTER_BYTES * demand.k * (d + 8)
+    fixed = demand.own_bytes + engine + _SCRATCH_BYTES
+    least_rows = min(n, _LEAST_ROWS, max(_LEAST_VALUES // d, 1))
+    if X.is_sparse:  # a chunk's values must repay its passes over the centres
+        least_rows = min(n, max(_LEAST_VALUES, demand.k * d) // (X.rows.nnz // n + 1) + 1)
+    least = int(fixed + least_rows * row.working + _CHUNK_BYTES * -(-n // least_rows))
+    whole = fixed + n * row.working
+    if X.is_sparse and _is_unchanged(X, site, recipe):  # only chunks of it would be copies
+        whole = fixed + n * (_CPU_ROW_BYTES + _WORKING_ROW_BYTES)
+        least = min(least, whole)
+    return _Needs(row, engine, fixed, least_rows, least, whole)
+
+
+def _into_chunks(X: Source, k: int, needs: _Needs, limit: int) -> Division:
+    """A quarter of what is beyond the minimum lengthens the chunks, and the rest keeps some."""
+    (n, d), (kept, working) = X.shape, needs.row
+    longest = max(min(_MOST_ROWS, int(_MOST_BYTES / working)), needs.least_rows)
+    rows = min(needs.least_rows + int((limit - needs.least) / 4 / working), longest, n)
     if X.file_chunk_rows <= rows:  # so that none of the file's chunks is decoded twice
         rows -= rows % X.file_chunk_rows
     n_chunks = -(-n // rows)
-    left = max(limit - fixed - rows * costs.working - _CHUNK_BYTES * n_chunks, 0)
-    tallies = n_chunks * _TALLY_BYTES * demand.k * (d + 8)
-    each = rows * costs.kept + engine_bytes
+    left = max(limit - needs.fixed - rows * working - _CHUNK_BYTES * n_chunks, 0)
+    each, tallies = rows * kept + needs.engine, n_chunks * _TALLY_BYTES * k * (d + 8)
     can_skip = n_chunks * each > left > 2 * tallies
     left -= can_skip * tallies
     n_kept = min(int(left / each), n_chunks)
@@ -154,14 +178,12 @@ def _free_gpu_bytes() -> int:
     return int(cupy.cuda.Device().mem_info[0] + cupy.get_default_memory_pool().free_bytes())
 
 
-def _divide_dask(
-    X: Source, demand: Demand, costs: _RowCosts, least: int, engine_bytes: int
-) -> Division:
+def _divide_dask(X: Source, demand: Demand, needs: _Needs) -> Division:
     """The chunks are the caller's. Those beyond the budget are computed again for every pass."""
     lengths = X.rows.chunks[0]
-    sizes = np.cumsum(np.array(lengths) * costs.kept + engine_bytes)
+    sizes = np.cumsum(np.array(lengths) * needs.row.kept + needs.engine)
     if demand.limit is not None:
-        left = demand.limit - least
+        left = demand.limit - needs.least
     elif sizes[-1] <= _READ_SPARE_BYTES or compat.is_cupy_array(X.model):
         return Division(max(lengths), None, len(lengths))
     else:

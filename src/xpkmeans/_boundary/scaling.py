@@ -10,13 +10,17 @@ import numpy as np
 from .._data import Data
 from .._namespace import Array, dtype_name, namespace
 
+_SINGLE_EXPONENT, _DOUBLE_EXPONENT = 127, 1023
+
 
 def is_safe_dtype(data: Data, array: Array) -> bool:
     """Whether `data.wide` holds the square of any value that `array` could."""
     return data.wide == data.xp.float64 and dtype_name(array.dtype) != "float64"
 
 
-def fine_range(shape: tuple[int, int], largest_exponent: int) -> tuple[float, float]:
+def fine_range(
+    shape: tuple[int, int], largest_exponent: int = _DOUBLE_EXPONENT
+) -> tuple[float, float]:
     """The magnitudes that need no scaling, in a float whose exponents reach that far."""
     top = _top_exponent(shape, largest_exponent)
     # Above the least, differences far smaller than the peak still have squares. It is below all of
@@ -53,7 +57,7 @@ def edge(data: Data) -> float:
 
 
 def _largest_exponent(data: Data) -> int:
-    return 1023 if data.wide == data.xp.float64 else 127
+    return _DOUBLE_EXPONENT if data.wide == data.xp.float64 else _SINGLE_EXPONENT
 
 
 def _top_exponent(shape: tuple[int, int], largest_exponent: int) -> int:

@@ -1,5 +1,7 @@
 """One assignment, from checked arguments to the caller's labels and costs."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from .._algorithm.footprint import assign_bytes
@@ -13,7 +15,7 @@ from .._boundary.recipe import Recipe
 from .._boundary.source import Source
 from .._boundary.transfer import like
 from .._data import Data
-from .._engines import direct
+from .._engines.direct import DirectEngine
 from .._namespace import Array, squared_lengths, to_host
 
 # So few rows are compared with every centre sooner than a filter is set up.
@@ -82,7 +84,7 @@ def inertia_on(
 def _assign_few(site: Site, X: Source, centers: Array) -> tuple[Array, Array] | None:
     """From all the costs, which also show whether the values were finite and in range."""
     rows = to_host(X.rows).astype(np.float64)
-    if site.make_engine is direct.DirectEngine:
+    if site.make_engine is DirectEngine:
         gaps = np.empty((len(rows), *centers.shape))
         gaps[...] = centers  # NumPy is slow to subtract across dtypes
         gaps -= rows[:, None]
@@ -92,9 +94,7 @@ def _assign_few(site: Site, X: Source, centers: Array) -> tuple[Array, Array] | 
         first = np.zeros(len(centers), np.int32)
         table = np.array([engine.costs(row[None], first) for row in rows])
     costs = table.min(axis=1)
-    least, most = scaling.fine_range(X.shape, 1023)
-    is_large = max(costs.tolist()) >= 4 * X.shape[1] * least**2 or np.abs(rows).max() >= least
-    if not (is_large and table.max() <= most**2):
+    if not _is_in_range(X, max(costs.tolist()), table.max(), lambda: np.abs(rows).max()):
         return None
     labels = table.argmin(axis=1).astype(np.int32)
     return like(labels, X.model), like(costs.astype(np.float32) if X.is_single else costs, X.model)
@@ -105,19 +105,26 @@ def _assign_unchecked(
 ) -> tuple[Array, Array] | None:
     """Spares the pass that checks X: the costs show whether its values were finite and in range."""
     centers = np.ascontiguousarray(to_host(centers), np.float64)
-    least, most = scaling.fine_range(X.shape, 1023)
     sizes = np.abs(centers).max(axis=1)
-    if not sizes.max() <= most:
+    if not sizes.max() <= scaling.fine_range(X.shape)[1]:
         return None
     engine, _ = hold(X, site, Recipe(site.fetch, X.is_single, False, False), None, demand)
     labels, costs = engine.assign(centers)
     highest = engine.data.gather(_highest, costs)[0].max()
-    # Beyond this cost, either a row or every centre is too large for its square to underflow.
-    is_large = highest >= 4 * X.shape[1] * least**2 or sizes.min() >= least
-    if not (is_large and highest <= most**2):
+    if not _is_in_range(X, highest, highest, sizes.min):
         return None
     ready = Prepared(X, engine, centers)
     return ready.export_rows(labels), ready.export_costs(costs)
+
+
+def _is_in_range(X: Source, cost: float, largest: float, size: Callable[[], float]) -> bool:
+    """Whether no square can have overflowed or vanished.
+
+    `cost` is the highest of a row, and `largest` the highest that was computed. `size` is one that
+    a row, or every centre, reaches. So does one of them if the cost is high enough.
+    """
+    least, most = scaling.fine_range(X.shape)
+    return bool((cost >= 4 * X.shape[1] * least**2 or size() >= least) and largest <= most**2)
 
 
 def _highest(part: Data, costs: Array) -> tuple[Array]:

@@ -28,7 +28,7 @@ class DirectEngine(Engine):
         self.forget()
 
     @property
-    def labels(self) -> Array:  # type: ignore[override]
+    def labels(self) -> Array:
         return _labels_of(self._table)
 
     def peak(self) -> Array:
@@ -94,12 +94,12 @@ class DirectEngine(Engine):
         if k * self._columns.size <= _FEW_DIFFERENCES:
             return None
         origin, lifted, greatest = self._centred
-        factors = np.empty((d + 1, k))
-        points = np.subtract(centers.T, origin, out=factors[:d])
-        norms = np.vecdot(points, points, axis=0, out=factors[d])
+        factors = np.empty((k, d + 1))
+        points = np.subtract(centers, origin, out=factors[:, :d])
+        norms = np.vecdot(points, points, out=factors[:, d])
         if not _LEAST_SIZE < (size := greatest + sum(norms.tolist())) < _GREATEST_SIZE:
             return None
-        scores = factors.T.dot(lifted)
+        scores = factors.dot(lifted)
         limits = np.maximum.reduce(scores)
         limits -= (d + 4) * 2.0**-50 * size  # the errors of two scores, and of their exact costs
         table = scores >= limits
@@ -112,7 +112,7 @@ class DirectEngine(Engine):
         origin, lifted = self._columns[:, :1], np.empty((d + 1, n))
         lifted[d] = -0.5
         gaps = np.subtract(self._columns, origin, out=lifted[:d])
-        return origin, lifted, float(np.maximum.reduce(squared_lengths(gaps.T)))
+        return origin.T, lifted, float(np.maximum.reduce(squared_lengths(gaps.T)))
 
     @cached_property
     def _terms(self) -> Array:

@@ -83,27 +83,20 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
             raise
 
     def _source(self, X: Any, reset: bool = False) -> Source:
+        """scikit-learn's checks take longer than a few rows, so a plain matrix is spared them."""
+        is_plain = type(X) is np.ndarray and X.dtype.kind in "fiub" and X.ndim == 2 and X.size > 0
         if not reset:
-            if self._is_plainly_right(X):
+            fitted = vars(self)
+            is_nameless = "feature_names_in_" not in fitted
+            if is_plain and is_nameless and X.shape[1] == fitted.get("n_features_in_"):
                 return as_source(X)
             check_is_fitted(self)
-        if _is_beyond_scikit_learn(X):
+        if is_plain or _is_beyond_scikit_learn(X):
             source = as_source(X)
             validate_data(self, source.rows, reset=reset, skip_check_array=True)
             return source
         return as_source(
             validate_data(self, X, reset=reset, accept_sparse=True, ensure_all_finite=False)
-        )
-
-    def _is_plainly_right(self, X: Any) -> bool:
-        """Whether scikit-learn would find nothing to say. Asking takes longer than a few rows."""
-        fitted = vars(self)
-        return (
-            type(X) is np.ndarray
-            and X.dtype.kind in "fiub"
-            and X.size > 0
-            and X.shape[1:] == (fitted.get("n_features_in_"),)
-            and "feature_names_in_" not in fitted
         )
 
     def _centers_for(self, X: Source) -> Array:

@@ -15,14 +15,10 @@ from .._boundary.picking import pick_rows
 from .._boundary.placement import run_placed
 from .._boundary.source import Source
 from .._boundary.transfer import gpu_index
-from .._calls.mini_batching import (
-    Memory,
-    Outcome,
-    Settings,
-    first_step_on,
-    fit_batches_on,
-    next_step_on,
-)
+from .._calls.mini_batch.fitting import fit_batches_on
+from .._calls.mini_batch.outcome import Memory, Outcome
+from .._calls.mini_batch.settings import Settings
+from .._calls.mini_batch.stepping import first_step_on, next_step_on
 from .._namespace import Array, to_host
 from .base import CenterModel, weights_for
 

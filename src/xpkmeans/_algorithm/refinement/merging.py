@@ -1,5 +1,6 @@
 """Merges of two clusters into one, at Ward's cost: the rise in their sum of squares."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..._data import Data, chunks
@@ -20,7 +21,9 @@ class Merges(NamedTuple):
 def cheapest_merges(data: Data, centers: Array, weights: Array, most: int) -> Merges:
     """At least one merge, and at most `most`."""
     xp = data.xp
-    partners, costs = _cheapest_partners(data, centers, weights)
+    tables = merge_costs(data, centers, weights)
+    cheapest = [(xp.argmin(table, axis=1), xp.min(table, axis=1)) for table in tables]
+    partners, costs = map(xp.concat, zip(*cheapest, strict=True))
     # A pair is mostly listed from both its ends.
     ones = xp.argsort(costs, stable=True)[: min(2 * most, costs.shape[0])]
     ones = ones[disjoint(data, ones, xp.take(partners, ones))]
@@ -52,14 +55,10 @@ def merge_down(data: Data, centers: Array, weights: Array, k: int) -> Array:
     return centers
 
 
-def _cheapest_partners(data: Data, centers: Array, weights: Array) -> tuple[Array, Array]:
-    xp, k = data.xp, centers.shape[0]
-    points, clusters = Points(data, centers), data.arange(k)
-    lightness = 1 / (weights + tiny(data))
-    partners, costs = [], []
+def merge_costs(data: Data, centers: Array, weights: Array) -> Iterator[Array]:
+    """The (k, k) table, a few lines at a time. Its diagonal is infinite."""
+    k = centers.shape[0]
+    points, clusters, lightness = Points(data, centers), data.arange(k), 1 / (weights + tiny(data))
     for part in chunks(k, TABLE_ELEMENTS // k):
         table = points.distances_among(clusters[part]) / (lightness[part, None] + lightness)
-        table = xp.where(clusters[part, None] == clusters, xp.inf, table)
-        partners.append(xp.argmin(table, axis=1))
-        costs.append(xp.min(table, axis=1))
-    return xp.concat(partners), xp.concat(costs)
+        yield data.xp.where(clusters[part, None] == clusters, data.xp.inf, table)

@@ -8,12 +8,13 @@ once they have become means.
 import numpy as np
 
 from ..._data import Data
-from ..._engines.points import Points, tiny
+from ..._engines.points import tiny
 from ..._engines.protocol import Engine
 from ..._engines.scatter_add import scatter_add
 from ..._namespace import Array, to_host
 from ..lloyd import Rules, Run, lloyd
 from ..per_row import first_cluster, total
+from ..refinement.merging import merge_costs
 from ..samples import row_values
 from ..sphere import onto_sphere
 from ..update import adopt
@@ -69,10 +70,8 @@ def _merged(data: Data, centers: Array, weights: Array, k: int) -> Array:
     and measure all the long centres again.
     """
     count, masses = centers.shape[0], to_host(weights) + tiny(data)
-    costs = to_host(Points(data, centers).distances_among(data.arange(count)))
+    costs = np.concat([to_host(table) for table in merge_costs(data, centers, weights)])
     costs = np.maximum(costs, costs.T)
-    costs /= 1 / masses[:, None] + 1 / masses
-    np.fill_diagonal(costs, np.inf)
     groups, totals, partners = np.arange(count), masses.copy(), costs.argmin(axis=1)
     for _ in range(count - k):
         one = costs[np.arange(count), partners].argmin()

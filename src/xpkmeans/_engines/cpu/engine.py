@@ -63,15 +63,14 @@ class CpuEngine(Engine):
         return labels[:n], costs
 
     def costs(self, centers: Array, labels: Array) -> Array:
-        n, rows = len(self._X), cost_rows(self._X.shape[1])
-        costs = np.empty((-(-n // rows), rows))
+        costs = np.empty(len(self._X))
         self._write_costs(centers, np.require(labels, "i4", ["C", "W"]), costs, _NO_COSTS)
-        return costs.reshape(-1)[:n]
+        return costs
 
     def inertia(self, centers: Array) -> float:
-        rows = cost_rows(self._X.shape[1])
-        totals = np.empty(-(-len(self._X) // rows))
-        self._write_costs(centers, self._labels, np.empty((self._readers, rows)), totals)
+        n, d = self._X.shape
+        scratch, totals = np.empty(self._readers * cost_rows(d)), np.empty(-(-n // cost_rows(d)))
+        self._write_costs(centers, self._labels, scratch, totals)
         return math.fsum(totals.tolist())
 
     def step(self, centers: Array) -> Tally:
@@ -106,11 +105,12 @@ class CpuEngine(Engine):
     def adopt(self, labels: Array, anchors: Array) -> Tally:
         self._moments = self._strider = None
         is_first = self._start_labels()
-        (moved,) = np.nonzero(labels != self.labels)
+        has_moved = labels != self.labels
         if self._labeller is not None:
-            self._labeller.drop_bounds(moved)
+            self._labeller.drop_bounds(np.flatnonzero(has_moved))
         self.labels[:] = labels
-        self._moments = self._sum_afresh(anchors, len(labels if is_first else moved))
+        n_moved = len(labels) if is_first else int(np.count_nonzero(has_moved))
+        self._moments = self._sum_afresh(anchors, n_moved)
         return self._moments.tally
 
     def forget(self) -> None:
@@ -123,9 +123,10 @@ class CpuEngine(Engine):
         return threads_for(self._reading_work)
 
     def _write_costs(self, centers: Array, labels: Array, costs: Array, totals: Array) -> None:
-        X, centers = self._X, np.array(centers, float, order="C")
-        call = bind(write_costs, X.dtype, X, centers, labels, self._weights[None], costs, totals)
-        share(-(-len(X) // costs.shape[1]), self._reading_work, [call] * self._readers)
+        X, centers, size = self._X, np.array(centers, float, order="C"), cost_rows(self._X.shape[1])
+        inputs = X, centers, labels, self._weights[None], size
+        call = bind(write_costs, X.dtype, *inputs, costs, totals)
+        share(-(-len(X) // size), self._reading_work, [call] * self._readers)
 
     def _start_labels(self) -> bool:
         """Make room for labels. True if there were none."""

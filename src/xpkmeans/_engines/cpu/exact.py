@@ -48,14 +48,18 @@ def write_costs(
     centers: Array,
     labels: Array,
     weights: Array,
+    size: int,
     costs: Array,
     totals: Array,
     tasks: Tasks,
 ) -> None:
-    """A task takes a row of `costs`: its own, or else its thread's, which it adds to `totals`."""
-    size = costs.shape[1]
+    """A task takes `size` rows. With `totals`, it writes their weighted sum there.
+
+    `costs` is then only scratch, of that size for each thread.
+    """
     for task in claim(tasks):
-        first, own = task * size, costs[tasks.thread if len(totals) else task]
+        first = task * size
+        own = costs[tasks.thread * size if len(totals) else first :]
         count = minimum(size, len(X) - first)
         fill_costs(X[first:], centers, labels[first:], own[:count])
         if len(totals):

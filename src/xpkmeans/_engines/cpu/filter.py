@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._namespace import Array
-from .jit import inline, routine
+from .jit import Index, inline, routine
 from .shortlist import pad
 from .simd.arithmetic import (
     Vector,
@@ -171,7 +171,7 @@ def pack(
 
 
 @inline
-def _coordinates(values: Vector, frame: Frame, column: int) -> Vector:
+def _coordinates(values: Vector, frame: Frame, column: Index) -> Vector:
     values = to_float32(multiply_add(values, frame.scale, load(LANES, frame.shift, column)))
     edges = load(LANES, frame.edges, column)
     return minimum(maximum(values, ZERO - edges), edges)

@@ -11,14 +11,14 @@ from .filter import Frame, difference_frame, word_layout
 from .frames import Frames
 from .grouping import group_alike
 from .labelling import Pass, Workspace, label_blocks
-from .neighbours import write_neighbours
+from .neighbours import neighbours_job
 from .plan import plan, reading_work, repays_grouping, repays_neighbours, search_work, spare_checks
 from .pool import Job, bind, run, threads_for
 from .search_all import new_columns
 from .search_panels import new_panel_scratch
 from .shortlist import new_shortlist
 from .simd.memory import LANES, SWEEP, aligned_zeros
-from .tuning import BATCH_CLUSTERS, CREDIT_SHARE, VOID_SHARE
+from .tuning import CREDIT_SHARE, VOID_SHARE
 
 
 def new_labels(n: int) -> Array:
@@ -47,10 +47,12 @@ class Labeller:
         costs: Array,
     ) -> None:
         self._X, self._frames, self._spare = X, frames, spare
-        self._keeps_bounds, self._outputs = len(previous) > 0, (labels, previous, costs)
+        self._labels, self._previous, self._costs = labels, previous, costs
+        self._keeps_bounds = len(previous) > 0
         self.centers, self.goes_on = np.empty((k, X.shape[1])), np.ones(1, bool)
-        self.work = search_work(*X.shape, k)
+        self.work = search_work(len(X), X.shape[1], k)
         self.credits = np.zeros((threads_for(self.work, self._keeps_bounds), 2 * LANES))
+        """A cache line for each thread's `Workspace.credit`."""
         self._has_bounds, self._n_passes = np.zeros(1, bool), 0
 
     @property
@@ -59,17 +61,15 @@ class Labeller:
 
     def label(self, centers: Array) -> None:
         self.centers[...] = centers
-        if not self._n_passes:
-            frame = self._frames.fastest_for(self.centers)
-        elif self._is_coarse():
+        if self._is_coarse():
             frame = self._finer_frame()
-        elif self._resume():
+        elif self._n_passes and self._resume():
             self._pass()
             return
         else:
             frame = self._frames.fastest_for(self.centers)
         if self._n_passes:
-            self._outputs[1][:] = self._outputs[0]
+            self._previous[:] = self._labels
         # A first pass stops part way if it calls for a finer frame.
         while not (self._set_up(frame) and self._pass()):
             frame = self._finer_frame()
@@ -81,7 +81,7 @@ class Labeller:
         self._workspaces[0].upper[blocks, rows] = np.inf
 
     def _is_coarse(self) -> bool:
-        return min(self.credits[:, 0].tolist()) < 0  # type: ignore[no-any-return]
+        return bool(min(self.credits[:, 0].tolist()) < 0)
 
     def _finer_frame(self) -> Frame:
         floats = self._frames.floats
@@ -137,16 +137,14 @@ class Labeller:
             bind(write_panels, variant, frame, book, self.goes_on, space.found.close, space.squares)
             for space in spaces[: threads_for(work, self._keeps_bounds)]
         ]
+        outputs = self._labels, self._previous, self._costs
         this = Pass(
-            chosen.by_panel, chosen.keeps_points, self._has_bounds, self._allowance, *self._outputs
+            chosen.by_panel, chosen.keeps_points, self._has_bounds, self._allowance, *outputs
         )
         passing = [bind(label_blocks, variant, X, frame, book, this, space) for space in spaces]
         self.jobs = [Job(len(book.panels), work, moving), Job(self._n_blocks, self.work, passing)]
         if self._keeps_bounds and len(book.panel_drift) == 1 and repays_neighbours(len(X), d, k):
-            work = k * reading_work(k, d)
-            scratch = np.empty((threads_for(work, is_repeated=True), k))
-            calls = [bind(write_neighbours, book.points.dtype, frame, book, own) for own in scratch]
-            self.jobs.insert(1, Job(k, work, calls, BATCH_CLUSTERS))
+            self.jobs.insert(1, neighbours_job(frame, book))
         return self._move()
 
     def _resume(self) -> bool:

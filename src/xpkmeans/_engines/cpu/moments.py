@@ -49,7 +49,7 @@ class Moments:
         self._cells, self.totals = cells, totals = new_sums(
             anchors, shards, rows.X.dtype in DOUBLE_DTYPES
         )
-        self.tally = Tally(totals.anchors[:, :d], totals.offsets[:, :d], *totals[2:])
+        self.tally = Tally(totals.anchors[:, :d], totals.offsets[:, :d], *totals[2:], np.zeros(()))
         self.is_stale = np.empty(k, bool)
         self._request = _Request(np.ones(1, bool), np.ones(k, bool))
 
@@ -118,7 +118,7 @@ def _transfer_rows(
                         add_row(X, row, weight, side, anchors, own, cluster)
                     if is_afresh or side == LEFT:
                         break
-                    side, cluster = LEFT, np.uint32(previous[row])
+                    side, cluster = np.intp(LEFT), np.uint32(previous[row])
         if not is_afresh:
             moves[shard] = n_moved
 

@@ -11,13 +11,26 @@ from .codebook import CLEARANCE, NEAR_DRIFT, OWN_DRIFT, Codebook
 from .exact import exact_cost
 from .filter import ZERO, Frame, bracket
 from .jit import kernel
+from .plan import reading_work
+from .pool import Job, bind, threads_for
 from .simd.arithmetic import maximum, minimum
 from .simd.primitive import keep_rolled
 from .tasks import Tasks, claim
+from .tuning import BATCH_CLUSTERS
+
+
+def neighbours_job(frame: Frame, book: Codebook) -> Job:
+    """It completes the book's `drift`."""
+    k, d = book.centers.shape
+    work = k * reading_work(k, d)
+    scratch = np.empty((threads_for(work, is_repeated=True), k))
+    variant = frame.shift.dtype, book.points.dtype
+    calls = [bind(_write_neighbours, variant, frame, book, own) for own in scratch]
+    return Job(k, work, calls, BATCH_CLUSTERS)
 
 
 @kernel
-def write_neighbours(frame: Frame, book: Codebook, costs: Array, tasks: Tasks) -> None:
+def _write_neighbours(frame: Frame, book: Codebook, costs: Array, tasks: Tasks) -> None:
     """A centre has up to four neighbours; more spare no more rows. `costs` is scratch, for k."""
     centers, drift = book.centers, book.drift
     for label in claim(tasks):

@@ -40,14 +40,13 @@ _MAX_TURNOVER = 2.0**10
 
 
 class Totals(NamedTuple):
-    """A `Tally` whose columns are padded with zeros to whole vectors."""
+    """The moments of a `Tally`, whose columns are padded with zeros to whole vectors."""
 
     anchors: Array
     offsets: Array
     scatter: Array
     weights: Array
     members: Array
-    moved: Array
 
 
 def new_sums(anchors: Array, shards: int, is_double: bool) -> tuple[Array, Totals]:
@@ -56,7 +55,8 @@ def new_sums(anchors: Array, shards: int, is_double: bool) -> tuple[Array, Total
     own, offsets = np.zeros((2, k, round_up(d, WIDTH)))
     own[:, :d] = anchors
     cells = aligned_zeros((shards, k, (_OFFSETS + own.shape[1]) << is_double), np.float64)
-    return cells, Totals(own, offsets, *np.zeros((3, k)), np.zeros(()))
+    scatter, weights, members = np.zeros((3, k))
+    return cells, Totals(own, offsets, scatter, weights, members)
 
 
 @inline

@@ -11,7 +11,7 @@ import numpy as np
 from numba.core import cgutils
 
 from ..._namespace import Array
-from .jit import Index, inline, kernel, routine
+from .jit import inline, kernel, routine
 from .simd.arithmetic import minimum
 from .simd.iterator import CallingType
 from .simd.primitive import Emitter, Operand, Value, keep_rolled, primitive
@@ -77,8 +77,9 @@ def _next_task(tasks: Tasks) -> int:
             job[own, _BATCHES] += 1
             if job[own, _BATCHES] % tasks.quota == 0:
                 add_atomically(1, job, 0, IS_PAUSED)
-    job[own, _NEXT] += 1
-    return job[own, _NEXT] - 1  # type: ignore[no-any-return]
+    task: int = job[own, _NEXT]
+    job[own, _NEXT] = task + 1
+    return task
 
 
 @kernel
@@ -135,7 +136,7 @@ def serve(board: Array, thread: int) -> None:
 
 
 @inline
-def _wait(spins: Index) -> Index:
+def _wait(spins: np.intp) -> np.intp:
     """Where threads outnumber cores, the one that is waited for may need this one's."""
     pause()
     if spins == SELFISH_SPINS:

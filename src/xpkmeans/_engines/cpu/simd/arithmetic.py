@@ -173,9 +173,9 @@ def transposed(emit: Emitter, *rows: Operand) -> Value:
     """The columns of four vectors of four lanes."""
     a, b, c, d = (row.value for row in rows)
     pairs = [
-        [emit.shuffle(*two, (i, i + 4, i + 2, i + 6)) for two in ((a, b), (c, d))] for i in (0, 1)
+        [emit.shuffle(x, y, (i, i + 4, i + 2, i + 6)) for x, y in ((a, b), (c, d))] for i in (0, 1)
     ]
-    columns = [emit.shuffle(*two, (i, i + 1, i + 4, i + 5)) for i in (0, 2) for two in pairs]
+    columns = [emit.shuffle(x, y, (i, i + 1, i + 4, i + 5)) for i in (0, 2) for x, y in pairs]
     return emit.context.make_tuple(emit.builder, emit.result, columns)
 
 
