@@ -62,4 +62,4 @@ def is_sharp(distortion: float, scatter: float, n_blurred: float) -> bool:
 
 
 def has_converged(before: float, distortion: float, n_moved: float, tol: float) -> bool:
-    return n_moved == 0 or before - distortion < tol * before
+    return n_moved == 0 or (tol > 0 and before - distortion < tol * before)

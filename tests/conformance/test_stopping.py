@@ -84,3 +84,13 @@ def test_a_fit_works_after_an_interrupted_one(backend):
     with pytest.raises(KeyboardInterrupt):
         backend.kmeans(X, 6, init=INIT, callback=interrupt)
     assert_allclose(backend.kmeans(X, 6, init=INIT, max_iter=3).distortion, DISTORTION[:3])
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_at_tol_0_rounding_does_not_end_a_run_while_weightless_rows_move(backend, seed):
+    """The second iteration changes nothing that the distortion could show."""
+    X = blobs(40, 7, 2, spread=0.01, seed=seed)
+    start = X[:2] + (X[1] - X[0]) * 0.3
+    X[-1], weights = 0.35 * X[0] + 0.65 * X[1], np.r_[np.linspace(1, 2, 39), 0]
+    result = backend.kmeans(X, 2, init=start, sample_weight=weights, tol=0)
+    assert (result.n_iter, result.converged) == (3, True)
