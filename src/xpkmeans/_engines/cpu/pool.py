@@ -8,6 +8,7 @@ compiled code from job to job, and sleeps only once its leader has had none for 
 """
 
 import contextlib
+import math
 import os
 import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -51,8 +52,12 @@ def one_thread() -> Iterator[None]:
 
 
 def threads_for(work: int, is_repeated: bool = False) -> int:
-    """How many threads `work` repays. See `tuning` for its unit."""
-    repaid = work * (TYPICAL_PASSES if is_repeated else 1) // WORK_PER_THREAD
+    """How many threads `work` repays. See `tuning` for its unit.
+
+    Each is set up in turn, and the t-th saves 1 / (t (t - 1)) of the work.
+    """
+    shares = work * (TYPICAL_PASSES if is_repeated else 1) // WORK_PER_THREAD
+    repaid = (1 + math.isqrt(1 + 4 * shares)) // 2
     return min(thread_limit(), repaid) if repaid > 1 and not _is_confined.get() else 1
 
 

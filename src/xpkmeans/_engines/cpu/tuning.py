@@ -26,7 +26,7 @@ SET_UP_WORK = 20 << 20
 TYPICAL_PASSES = 16
 """The passes of a run of Lloyd's iteration, which share that."""
 WORK_PER_THREAD = 3 << 19
-"""About twice what it costs to hand work to a thread that lingers."""
+"""What it costs to prepare a thread's scratch and call, and to wake it."""
 LINGERING_SPINS = 1 << 13
 """How long a helper waits before it sleeps: on x86, some 0.2 ms, or Python's share of a pass."""
 SELFISH_SPINS = 1 << 10
