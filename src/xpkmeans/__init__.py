@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from ._estimator import KMeans as KMeans
     from ._estimator import MiniBatchKMeans as MiniBatchKMeans
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 # The estimators and `plot` need extras, so `import *` leaves them out.
 __all__ = [
     "BatchedKMeansResult",

@@ -1,7 +1,8 @@
 """The formulas of an iteration, in plain operators.
 
-The algorithm applies them to arrays, and the CPU engine compiles them for vectors. They work in
-place where they can, since a new k x d array costs more than the arithmetic.
+The algorithm applies them to arrays of any library. So do the engines that make strides: the CPU
+engine compiles them for vectors. They work in place where they can, since a new k x d array costs
+more than the arithmetic.
 """
 
 from collections.abc import Callable

@@ -45,9 +45,8 @@ class Run:
         history = self.distortion
         if history and not n_relocated:
             self.is_labelled = update.n_moved == 0
-            self.converged = has_converged(
-                history[-1], update.distortion, update.n_moved, rules.tol
-            )
+            before = history[-1]
+            self.converged = has_converged(before, update.distortion, update.n_moved, rules.tol)
         history.append(history[-1] if self.is_labelled else update.distortion)
 
 
@@ -60,8 +59,8 @@ def lloyd(engine: Engine, run: Run, rules: Rules, watch: Watch, may_stride: bool
     steps = partial(means, engine.data), partial(review, engine.data)
     with engine.iterating(run.centers, *steps) as iterate:
         while run.goes_on(rules):
-            n_later = rules.max_iter - len(run.distortion) - 1
-            found = _advance(engine, iterate, run, rules, n_later * may_stride)
+            most = rules.max_iter - len(run.distortion) - 1 if may_stride else 0
+            found = _advance(engine, iterate, run, rules, most)
             update = _fill_empty(engine, run, found, repair)
             run.record(update, rules, found.n_empty - update.n_empty)
             # The same partition has the same means. Keeping their bits keeps the labels exact.

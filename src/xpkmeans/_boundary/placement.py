@@ -34,7 +34,7 @@ class Site(NamedTuple):
 Result = TypeVar("Result")
 Job: TypeAlias = Callable[[Site], Result]
 
-# Below n * k * (d + 8), the portable engine ends before Numba could even be imported.
+# Below this n * k * (d + 8), NumPy keeps up with compiled peers, so Numba is not worth its wait.
 _TINY_WORK = 1 << 16
 
 _DEVICE = re.compile(r"auto|cpu|cuda(:[0-9]+)?")

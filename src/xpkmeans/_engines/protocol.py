@@ -126,7 +126,7 @@ class Engine(ABC):
         yield iterate
 
     def stride(self, centers: Array, history: list[float], most: int, tol: float) -> Stride | None:
-        """An iteration by compiled `_formulas`, or None from an engine that has not compiled them.
+        """An iteration, from an engine that is quicker with the `_formulas` itself; else None.
 
         Up to `most` others may come first, as long as they leave nothing to decide: their moments
         are sharp, no cluster is empty, and the run has not converged. Their distortions are

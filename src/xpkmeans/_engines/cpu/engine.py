@@ -46,8 +46,8 @@ class CpuEngine(Engine):
         if self._peak is None:
             peaks = np.empty(-(-self._X.size // SCAN_VALUES))
             work = reading_work(1, self._X.size)
-            job = bind(write_peaks, self._X.dtype, self._X.reshape(1, -1), peaks)
-            share(len(peaks), work, [job] * self._readers)
+            call = bind(write_peaks, self._X.dtype, self._X.reshape(1, -1), peaks)
+            share(len(peaks), work, [call] * self._readers)
             self._peak = np.asarray(peaks.max())
         return self._peak
 
@@ -58,7 +58,7 @@ class CpuEngine(Engine):
 
     def assign(self, centers: Array) -> tuple[Array, Array]:
         n = len(self._X)
-        labels, costs = new_labels(n), np.empty(n + SWEEP)[:n]
+        labels, costs = new_labels(n), np.empty(n + SWEEP)[:n]  # vectors may overrun
         self._new_labeller(centers, labels, costs=costs).label(centers)
         return labels[:n], costs
 
@@ -74,8 +74,7 @@ class CpuEngine(Engine):
         return math.fsum(totals.tolist())
 
     def step(self, centers: Array) -> Tally:
-        labeller, moments = self._labeller, self._moments
-        self._labeller = self._moments = None  # an interrupted pass must leave none half done
+        labeller, moments = self._take_state()
         if labeller is None:
             if not self._start_labels():
                 self._previous[:] = self._labels
@@ -93,10 +92,9 @@ class CpuEngine(Engine):
     def stride(self, centers: Array, history: list[float], most: int, tol: float) -> Stride:
         if is_first := self._labeller is None or self._moments is None:
             self.step(centers)
-        labeller, moments = self._labeller, self._moments
+        labeller, moments = self._take_state()
         assert labeller is not None
         assert moments is not None
-        self._labeller = self._moments = None
         self._strider = self._strider or Strider(self.data, labeller, moments)
         stride = self._strider.stride(centers, history, most, tol, is_first)
         self._labeller, self._moments = labeller, moments
@@ -127,6 +125,12 @@ class CpuEngine(Engine):
         inputs = X, centers, labels, self._weights[None], size
         call = bind(write_costs, X.dtype, *inputs, costs, totals)
         share(-(-len(X) // size), self._reading_work, [call] * self._readers)
+
+    def _take_state(self) -> tuple[Labeller | Unfiltered | None, Moments | None]:
+        """A pass puts it back when it is through, so an interrupted one leaves none half done."""
+        state = self._labeller, self._moments
+        self._labeller = self._moments = None
+        return state
 
     def _start_labels(self) -> bool:
         """Make room for labels. True if there were none."""

@@ -34,7 +34,10 @@ class Labeller:
     """
 
     jobs: list[Job]
-    """While it `is_steady` they label by `centers`, unless the first clears `goes_on[0]`."""
+    """While it `is_steady`, these alone make a pass by whatever `centers` then holds.
+
+    The first clears `goes_on[0]` if a centre has left the frame's range. That pass needs `label`.
+    """
 
     def __init__(
         self,
@@ -137,10 +140,8 @@ class Labeller:
             bind(write_panels, variant, frame, book, self.goes_on, space.found.close, space.squares)
             for space in spaces[: threads_for(work, self._keeps_bounds)]
         ]
-        outputs = self._labels, self._previous, self._costs
-        this = Pass(
-            chosen.by_panel, chosen.keeps_points, self._has_bounds, self._allowance, *outputs
-        )
+        known = chosen.keeps_points, self._has_bounds, self._allowance
+        this = Pass(chosen.by_panel, *known, self._labels, self._previous, self._costs)
         passing = [bind(label_blocks, variant, X, frame, book, this, space) for space in spaces]
         self.jobs = [Job(len(book.panels), work, moving), Job(self._n_blocks, self.work, passing)]
         if self._keeps_bounds and len(book.panel_drift) == 1 and repays_neighbours(len(X), d, k):

@@ -46,15 +46,15 @@ class Moments:
         (n, d), k = rows.X.shape, len(anchors)
         shards, work = shards_for(n, d, k, spare), reading_work(n, d)
         threads = threads_for(work, is_repeated=True)
-        self._cells, self.totals = cells, totals = new_sums(
-            anchors, shards, rows.X.dtype in DOUBLE_DTYPES
-        )
+        cells, totals = new_sums(anchors, shards, rows.X.dtype in DOUBLE_DTYPES)
+        self._cells, self.totals = cells, totals
         self.tally = Tally(totals.anchors[:, :d], totals.offsets[:, :d], *totals[2:], np.zeros(()))
         self.is_stale = np.empty(k, bool)
         self._request = _Request(np.ones(1, bool), np.ones(k, bool))
 
         rounds, parts = list(chunks(n, ROUND_VALUES // d)), parts_for(d, k, shards, threads)
         self.moves = np.zeros(len(rounds) * shards)
+        """They add up to the number of rows that last moved."""
         lists = np.zeros((threads, BLOCK_ROWS + SWEEP), np.uint32)
         self.jobs = []
         for span, moves in zip(rounds, self.moves.reshape(-1, shards), strict=True):

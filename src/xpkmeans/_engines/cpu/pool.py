@@ -75,10 +75,10 @@ class Job:
         self._calls = calls  # they keep their arrays alive
         self._table = table = np.zeros((self.n_threads, ROW_WORDS), np.int64)
         self.address = address_of(table)
-        table[0, N_THREADS] = table[0, IS_PAUSED] = self.n_threads
+        table[0, N_THREADS], table[0, IS_PAUSED] = self.n_threads, True
         quota = 1 + n_batches * WORK_PER_PAUSE // max(work, n_batches, 1)
         for thread in range(self.n_threads):
-            calls[thread](Tasks(table, n_tasks, batch, quota, thread))
+            calls[thread](Tasks(table, n_tasks, batch, quota, thread))  # only to be recorded
 
 
 def run(*jobs: Job, rounds: int = 1, goes_on: Array = _ALWAYS) -> int:

@@ -29,6 +29,8 @@ is_blurred = inline(_formulas.is_blurred)
 is_sharp = inline(_formulas.is_sharp)
 has_converged = inline(_formulas.has_converged)
 
+# A stride's log: the iterations in it, the most that it may have, the stopping rule's terms, and
+# from there on the distortions.
 _COUNT, _MOST, _TOL, _LAST, _DISTORTIONS = range(5)
 
 
@@ -81,10 +83,9 @@ class Strider:
         labeller.goes_on[0] = True
         if labeller.is_steady and not is_tallied:
             jobs = *labeller.jobs, *moments.jobs, *self._jobs
+            n_done = run(*jobs, rounds=MOST_STRIDE + 1, goes_on=labeller.goes_on)
             # A round is cut short only by centres that the labeller must first prepare for.
-            is_tallied = not run(*jobs, rounds=MOST_STRIDE + 1, goes_on=labeller.goes_on) % len(
-                jobs
-            )
+            is_tallied = n_done % len(jobs) == 0
             if is_tallied and not moments.mend(labeller.centers):
                 return False
         if not is_tallied:
@@ -118,6 +119,7 @@ def _write_directions(
 def _write_means(
     totals: Totals, update: _Update, is_single: bool, has_directions: bool, tasks: Tasks
 ) -> None:
+    """Round the means, or the directions that are there already, and write their figures."""
     for cluster in claim(tasks):
         weight, is_filled = totals.weights[cluster], totals.members[cluster] > 0
         changes = squares = fill(WIDTH, 0.0)
@@ -156,7 +158,7 @@ def _conclude(
         figures, n_moved, needs_care = fill(4, 0.0), 0.0, log[_COUNT] >= log[_MOST]
         for cluster in range(k):
             figures += load(4, update.figures, cluster, 0)
-            needs_care |= is_stale[cluster]
+            needs_care |= is_stale[cluster]  # as an empty one is
             keep_rolled()
         for count in moves:
             n_moved += count

@@ -56,7 +56,10 @@ class Tasks(NamedTuple):
 
 @primitive(lambda tasks: CallingType(_next_task, tasks))
 def claim(emit: Emitter, tasks: Operand) -> Value:
-    """An iterator over the tasks that fall to this call of a kernel. The first is only recorded."""
+    """An iterator over the tasks that fall to this call of a kernel.
+
+    The first call is recorded. It is made while the job is paused, and so gets no tasks.
+    """
     job, thread = (emit.member(tasks, name) for name in ("job", "thread"))
     record_call(emit, emit.address(job, emit.index(thread), cgutils.intp_t(_CALL)))
     return tasks.value

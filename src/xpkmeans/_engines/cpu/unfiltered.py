@@ -24,10 +24,8 @@ class Unfiltered:
     def __init__(self, X: Array, k: int, labels: Array, previous: Array, costs: Array) -> None:
         n, d = X.shape
         self.centers, self.goes_on = np.empty((k, d)), np.ones(1, bool)
-        self.work, rows = (
-            unfiltered_work(n, d, k),
-            round_up(UNFILTERED_VALUES // (d + k) + 1, PANEL),
-        )
+        self.work = unfiltered_work(n, d, k)
+        rows = round_up(UNFILTERED_VALUES // (d + k) + 1, PANEL)
         threads = threads_for(self.work, len(previous) > 0)
         shared = X, self.centers, labels, previous, costs
         if d <= TRANSPOSED_COLUMNS:

@@ -78,9 +78,7 @@ def gather(emit: Emitter, array: Operand, indexes: Operand) -> Value:
 def gather_rows(emit: Emitter, table: Operand, indexes: Operand) -> Value:
     """The four columns of `table[indexes]`, for hardly more than one would cost."""
     line = ir.VectorType(emit.context.get_value_type(table.type.dtype), 4)
-    starts = (
-        emit.builder.shl(emit.index(index), cgutils.intp_t(2)) for index in _lanes(emit, indexes)
-    )
+    starts = (emit.builder.shl(emit.index(i), cgutils.intp_t(2)) for i in _lanes(emit, indexes))
     rows = [emit.load(emit.address(table, start), line) for start in starts]
     joined = [emit.shuffle(rows[i], rows[i + 4], range(LANES)) for i in range(4)]
     return emit.context.make_tuple(emit.builder, emit.result, _interleave(emit, joined, 2))
