@@ -27,9 +27,14 @@ def search_work(n: int, d: int, k: int) -> int:
     return reading_work(n, d) + n * k * (d + tuning.SCORE_WORK)
 
 
+def repays_transposing(d: int, k: int) -> bool:
+    return d <= min(tuning.TRANSPOSED_COLUMNS, tuning.TRANSPOSED_COLUMNS_PER_CENTER * k)
+
+
 def unfiltered_work(n: int, d: int, k: int) -> int:
-    if d <= tuning.TRANSPOSED_COLUMNS:
-        return reading_work(n, d) // 2 + int(n * k * (d + 2) * tuning.LANE_WORK)
+    if repays_transposing(d, k):
+        columns = d + (2 if d < LANES else 6)  # to compare, and to add up eight partial sums
+        return reading_work(n, 3 * d // 2) // 2 + n * k * columns * tuning.EXACT_WORK
     return n * k * (tuning.ROW_WORK + tuning.EXACT_WORK * d)
 
 

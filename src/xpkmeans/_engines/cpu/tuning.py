@@ -15,8 +15,7 @@ SCORE_WORK = 4
 ROW_WORK = 128
 """What a row costs, however short."""
 EXACT_WORK = 4
-LANE_WORK = 3.4
-"""What a column of an exact cost takes: along a row, or with a row in each lane."""
+"""What a column of an exact cost takes."""
 FILTER_SHARE = 0.5
 """What a score takes in the filter's integers, or on average with bounds."""
 SKIPPING_SHARE = 0.25
@@ -110,7 +109,9 @@ LONG_WORDS = 128
 UNFILTERED_VALUES = 1 << 12
 """The rows that `unfiltered` takes at a time, times their length plus the number of centres."""
 TRANSPOSED_COLUMNS = 128
-"""It gives each lane a row of at most this length. Longer ones would not stay in the cache."""
+TRANSPOSED_COLUMNS_PER_CENTER = 12
+"""It gives each lane a row of at most these lengths. Longer ones would not stay in the cache, or
+take longer to transpose than the sums across lanes that this spares."""
 BLOCK_ROWS = 2048
 """Rows in a block: enough for the hardware to prefetch their bounds."""
 PANEL_BLOCK_ROWS = 512

@@ -5,14 +5,14 @@ import numpy as np
 from ..._namespace import Array
 from .exact import exact_cost
 from .jit import Index, inline, kernel
-from .plan import unfiltered_work
+from .plan import repays_transposing, unfiltered_work
 from .pool import Job, bind, run, threads_for
 from .simd.arithmetic import Vector, fill, minimum, to_float64, to_int32, transposed, where
-from .simd.memory import LANES, aligned_zeros, load, round_up, store
+from .simd.memory import CACHE_LINE, LANES, aligned_zeros, load, prefetch, round_up, store
 from .simd.primitive import keep_rolled
 from .simd.rows import read_inside
 from .tasks import Tasks, claim
-from .tuning import PANEL, TRANSPOSED_COLUMNS, UNFILTERED_VALUES
+from .tuning import PANEL, UNFILTERED_VALUES
 
 
 class Unfiltered:
@@ -28,7 +28,7 @@ class Unfiltered:
         rows = round_up(UNFILTERED_VALUES // (d + k) + 1, PANEL)
         threads = threads_for(self.work, len(previous) > 0)
         shared = X, self.centers, labels, previous, costs
-        if d <= TRANSPOSED_COLUMNS:
+        if repays_transposing(d, k):
             spaces = aligned_zeros((threads, d + LANES, PANEL), np.float64)
             calls = [bind(_label_short_rows, X.dtype, *shared, rows, space) for space in spaces]
             self.jobs = [Job(-(-n // rows), self.work, calls)]
@@ -71,12 +71,17 @@ def _label_short_rows(
     columns: Array,
     tasks: Tasks,
 ) -> None:
-    """With a row in each lane."""
+    """With a row in each lane. With each centre, it fetches a share of some later rows."""
+    line, values = CACHE_LINE // X.itemsize, PANEL * X.shape[1]
+    share = (values // (line * len(centers)) + 1) * line
     for task in claim(tasks):
         for first in range(task * rows, minimum((task + 1) * rows, len(X)), PANEL):
             _transpose(X, first, columns)
             nearest, best = fill(PANEL, 0.0), fill(PANEL, np.inf)
             for label in range(len(centers)):
+                for place in range(label * share, minimum((label + 1) * share, values), line):
+                    keep_rolled()
+                    prefetch(X, first + 2 * PANEL, place)
                 cost = _exact_costs(columns, centers, np.uint64(label))
                 nearest, best = where(cost < best, label, nearest), minimum(cost, best)
             if len(previous):
