@@ -64,3 +64,10 @@ def is_sharp(distortion: float, scatter: float, n_blurred: float) -> bool:
 
 def has_converged(before: float, distortion: float, n_moved: float, tol: float) -> bool:
     return n_moved == 0 or (tol > 0 and before - distortion < tol * before)
+
+
+def is_uneventful(before: float, report: Values, tol: float) -> bool:
+    """Whether an iteration with the five figures of that report leaves nothing to decide."""
+    distortion, scatter, n_blurred, n_empty, n_moved = report
+    is_over = has_converged(before, distortion, n_moved, tol)
+    return n_empty == 0 and is_sharp(distortion, scatter, n_blurred) and not is_over

@@ -1,11 +1,12 @@
 """The portable engine for tiny jobs in NumPy: whole tables at once, in the fewest calls."""
 
+import math
 from functools import cached_property
 
 import numpy as np
 
 from .._data import Data
-from .._formulas import has_converged, is_blurred, is_sharp, mean, scatter_change
+from .._formulas import is_blurred, is_uneventful, mean, scatter_change
 from .._namespace import Array, squared_lengths
 from .protocol import Engine, Stride, Tally
 
@@ -70,10 +71,10 @@ class DirectEngine(Engine):
             figures = [
                 each.tolist() for each in (scatter, errors, weights, np.vecdot(exact, exact))
             ]
-            report = sum(figures[1]), sum(figures[0]), sum(map(is_blurred, *figures))
-            is_over = history and has_converged(history[-1], report[0], float(moved), tol)
-            if not most or n_empty or is_over or not is_sharp(*report):
-                return Stride(centers, tally, means, (errors, np.array((*report, n_empty, moved))))
+            totals = sum(figures[1]), sum(figures[0]), sum(map(is_blurred, *figures))
+            report = *totals, n_empty, float(moved)
+            if not (most and is_uneventful(history[-1] if history else math.inf, report, tol)):
+                return Stride(centers, tally, means, (errors, np.array(report)))
             history.append(report[0])
             centers, most = means, most - 1
 

@@ -128,8 +128,7 @@ class Engine(ABC):
     def stride(self, centers: Array, history: list[float], most: int, tol: float) -> Stride | None:
         """An iteration, from an engine that is quicker with the `_formulas` itself; else None.
 
-        Up to `most` others may come first, as long as they leave nothing to decide: their moments
-        are sharp, no cluster is empty, and the run has not converged. Their distortions are
+        Up to `most` others may come first, as long as each `is_uneventful`. Their distortions are
         appended to `history`. The next call may overwrite the review.
         """
         return None

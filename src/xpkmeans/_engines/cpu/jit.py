@@ -10,6 +10,7 @@ from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Index: TypeAlias = int | np.integer
@@ -78,6 +79,12 @@ def routine(function: Function) -> Function:
 def inline(function: Function) -> Function:
     """Compile a function that kernels call in their inner loops."""
     return cast(Function, numba.njit(function, forceinline=True, **_ROUTINE_OPTIONS))
+
+
+def callable_in_kernels(*functions: Callable[..., Any]) -> None:
+    """Let kernels call these plain functions, and let those call each other."""
+    for function in functions:
+        register_jitable(forceinline=True, **_ROUTINE_OPTIONS)(function)
 
 
 def spliced(function: Function) -> Function:

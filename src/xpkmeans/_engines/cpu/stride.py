@@ -5,11 +5,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ... import _formulas
 from ..._data import Data
+from ..._formulas import (
+    direction,
+    has_converged,
+    is_blurred,
+    is_sharp,
+    is_uneventful,
+    mean,
+    scatter_change,
+)
 from ..._namespace import Array
 from ..protocol import Stride
-from .jit import inline, kernel
+from .jit import callable_in_kernels, kernel
 from .labeller import Labeller
 from .moments import Moments
 from .plan import cluster_job
@@ -22,12 +30,8 @@ from .tasks import Tasks, claim
 from .tuning import MOST_STRIDE, WORK_PER_PAUSE
 from .unfiltered import Unfiltered
 
-mean = inline(_formulas.mean)
-direction = inline(_formulas.direction)
-scatter_change = inline(_formulas.scatter_change)
-is_blurred = inline(_formulas.is_blurred)
-is_sharp = inline(_formulas.is_sharp)
-has_converged = inline(_formulas.has_converged)
+callable_in_kernels(mean, direction, scatter_change, is_blurred)
+callable_in_kernels(is_uneventful, is_sharp, has_converged)
 
 # A stride's log: the iterations in it, the most that it may have, the stopping rule's terms, and
 # from there on the distortions.
@@ -158,7 +162,7 @@ def _conclude(
         figures, n_moved, needs_care = fill(4, 0.0), 0.0, log[_COUNT] >= log[_MOST]
         for cluster in range(k):
             figures += load(4, update.figures, cluster, 0)
-            needs_care |= is_stale[cluster]  # as an empty one is
+            needs_care |= is_stale[cluster]
             keep_rolled()
         for count in moves:
             n_moved += count
@@ -169,8 +173,8 @@ def _conclude(
         store(figures, report, 0)
         report[4], distortion = n_moved, lane(figures, 0)
 
-        is_over = has_converged(log[_LAST], distortion, n_moved, log[_TOL])
-        if needs_care or is_over or not is_sharp(distortion, lane(figures, 1), lane(figures, 2)):
+        five = distortion, lane(figures, 1), lane(figures, 2), lane(figures, 3), n_moved
+        if needs_care or not is_uneventful(log[_LAST], five, log[_TOL]):
             goes_on[0] = False
             continue
         log[_LAST] = log[_DISTORTIONS + np.intp(log[_COUNT])] = distortion
