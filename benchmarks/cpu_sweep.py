@@ -20,7 +20,7 @@ from threadpoolctl import threadpool_limits
 from workloads import Workload, blobs, starting_centers
 
 import xpkmeans
-from xpkmeans._engines.cpu.pool import one_thread
+from xpkmeans._runtime.cores import limited_to
 
 Array = Any
 Call = Callable[[], int]
@@ -171,7 +171,7 @@ def measure(cell: Cell, rng: np.random.Generator) -> tuple[float, dict[str, floa
         if cell.is_alone:
             del calls["Intel"]  # its threads are its own
             limits.enter_context(threadpool_limits(1))
-            limits.enter_context(one_thread())
+            limits.enter_context(limited_to(1))
         ours = calls.pop("xpkmeans")
         ours()
         seconds, passes = best_time(ours, BUDGET, rest=0.05)

@@ -16,6 +16,7 @@ from samples import blobs
 
 import xpkmeans
 from xpkmeans._engines.cpu import describe, pool
+from xpkmeans._runtime import cores
 
 pytestmark = pytest.mark.needs("cpu")
 
@@ -26,9 +27,9 @@ def test_any_number_of_threads_gives_the_same_bits(n, d, k, threads, monkeypatch
     options = {"sample_weight": rng.random(n), "max_iter": 6, "device": "cpu", "random_state": 0}
     fit = partial(xpkmeans.kmeans, blobs(n, d, 7), k, init="random", **options)
     monkeypatch.setattr(pool, "WORK_PER_THREAD", 1)
-    monkeypatch.setattr(pool, "thread_limit", lambda: 1)
+    monkeypatch.setattr(cores, "usable_cores", lambda: 1)
     alone = fit()
-    monkeypatch.setattr(pool, "thread_limit", lambda: threads)
+    monkeypatch.setattr(cores, "usable_cores", lambda: threads)
     oracle.assert_same_bits(fit(), alone)
 
 
@@ -36,29 +37,29 @@ def test_any_number_of_threads_gives_the_same_bits(n, d, k, threads, monkeypatch
     ("setting", "expected"), [("", 8), ("3", 3), ("3,2", 3), ("99", 8), ("0", 8), ("many", 8)]
 )
 def test_affinity_and_omp_num_threads_limit_the_threads(setting, expected, monkeypatch):
-    monkeypatch.setattr(os, "sched_getaffinity", lambda process: set(range(8)), raising=False)
+    monkeypatch.setattr(cores, "usable_cores", lambda: 8)
     monkeypatch.setenv("OMP_NUM_THREADS", setting)
     assert describe()["threads"] == str(expected)
 
 
 def test_one_thread_confines_only_its_own_thread_and_only_for_a_while(monkeypatch):
-    monkeypatch.setattr(pool, "thread_limit", lambda: 4)
+    monkeypatch.setattr(cores, "usable_cores", lambda: 4)
     threads = partial(pool.threads_for, 1 << 40)
-    with pool.one_thread(), ThreadPoolExecutor(1) as other:
+    with cores.limited_to(1), ThreadPoolExecutor(1) as other:
         assert (threads(), other.submit(Context().run, threads).result()) == (1, 4)
     assert threads() == 4
 
 
-def threads_after_a_fit(cores):
+def threads_after_a_fit(count):
     os.environ.pop("OMP_NUM_THREADS", None)
-    os.sched_getaffinity = lambda process: set(range(cores))
+    cores.usable_cores = lambda: count
     xpkmeans.kmeans(blobs(200_000, 8, 7), 20, init="random", max_iter=2, device="cpu")
     return threading.active_count()
 
 
-@pytest.mark.parametrize("cores", [1, 3])
-def test_a_fit_runs_on_one_thread_for_each_core(cores):
-    assert fresh.call(threads_after_a_fit, cores) == cores
+@pytest.mark.parametrize("count", [1, 3])
+def test_a_fit_runs_on_one_thread_for_each_core(count):
+    assert fresh.call(threads_after_a_fit, count) == count
 
 
 def test_a_thread_can_fit_after_the_main_one_has_ended():
@@ -105,13 +106,13 @@ def test_ctrl_c_stops_a_pass_part_way_and_the_engine_recovers(monkeypatch):
 def test_jobs_that_pause_often_give_the_same_bits(threads, monkeypatch):
     fit = partial(xpkmeans.kmeans, blobs(30_000, 20, 7), 90, device="cpu", random_state=0)
     expected = fit()
-    monkeypatch.setattr(pool, "thread_limit", lambda: threads)
+    monkeypatch.setattr(cores, "usable_cores", lambda: threads)
     monkeypatch.setattr(pool, "WORK_PER_PAUSE", 1)
     oracle.assert_same_bits(fit(), expected)
 
 
 def test_several_callers_share_the_helpers(monkeypatch):
-    monkeypatch.setattr(pool, "thread_limit", lambda: 3)
+    monkeypatch.setattr(cores, "usable_cores", lambda: 3)
     fit = partial(xpkmeans.kmeans, blobs(20_000, 9, 7), device="cpu", random_state=0)
     sizes = [2, 5, 40, 70] * 4
     expected = {k: fit(k) for k in set(sizes)}

@@ -1,6 +1,5 @@
 """What only a real GPU can show: streams, other libraries' memory, and large inputs."""
 
-import os
 from concurrent.futures import ThreadPoolExecutor
 
 import fresh
@@ -145,7 +144,7 @@ def test_jax_arrays(dtype):
 
 
 def test_a_large_host_job_goes_to_the_gpu_and_comes_back(monkeypatch):
-    monkeypatch.setattr(os, "cpu_count", lambda: 2)
+    monkeypatch.setattr("xpkmeans._runtime.cores.usable_cores", lambda: 2)
     rows = blobs(300_000, 128, 2048, dtype="float32")
     result = xpkmeans.kmeans(rows, 2048, init=rows[:2048])
     assert (result.device, result.engine, type(result.labels)) == ("cuda:0", "cuda", np.ndarray)

@@ -53,7 +53,7 @@ def test_a_small_host_job_does_not_even_look_for_a_gpu(machine):
     ],
 )
 def test_what_repays_a_gpu(monkeypatch, n, d, k, passes, cores, expected):
-    monkeypatch.setattr("os.cpu_count", lambda: cores)
+    monkeypatch.setattr("xpkmeans._runtime.cores.usable_cores", lambda: cores)
     assert placement.repays_gpu(np.broadcast_to(np.float32(0), (n, d)), k, passes) == expected
 
 

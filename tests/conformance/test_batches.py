@@ -371,7 +371,7 @@ def test_host_problems_go_to_a_gpu_in_as_many_stacks_as_fit(machine):
 @pytest.fixture
 def threads(monkeypatch):
     def allow(count):
-        monkeypatch.setattr("xpkmeans._engines.cpu.pool.thread_limit", lambda: count)
+        monkeypatch.setattr("xpkmeans._runtime.cores.usable_cores", lambda: count)
 
     allow(3)
     yield allow

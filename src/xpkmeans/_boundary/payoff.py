@@ -4,8 +4,7 @@ It goes by the shape and the machine alone, not by what has run before, so that 
 lands on the same device and gives the same bits.
 """
 
-import os
-
+from .._runtime.cores import thread_limit
 from .source import Source
 
 # A pass on the CPU costs n * (k + _ROW_CENTERS) * (d + _SCORE_COLUMNS) operations.
@@ -23,5 +22,5 @@ def repays_gpu(X: Source, k: int, passes: int) -> bool:
     core_seconds = operations / _OPERATIONS_PER_CORE_SECOND
     if core_seconds <= _START_SECONDS:  # a tiny job would notice the counting of cores
         return False
-    cpu_seconds = core_seconds / (os.cpu_count() or 1)
+    cpu_seconds = core_seconds / thread_limit()
     return cpu_seconds > _START_SECONDS + X.nbytes / _UPLOAD_BYTES_PER_SECOND

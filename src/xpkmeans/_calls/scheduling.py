@@ -15,6 +15,7 @@ from .._data import chunks
 from .._engines.direct import DirectEngine
 from .._engines.portable import PortableEngine
 from .._namespace import Array, namespace, on_device_of, to_host
+from .._runtime.cores import limited_to, thread_limit
 
 # Up to this n * (k + 100) * (d + 64), a CPU spends longer starting a pass than making it.
 _SMALL_WORK = 1 << 21
@@ -93,14 +94,14 @@ def _on_threads(work: Work, site: Site) -> Iterator[Part]:
     from .._engines.cpu import plan, pool
 
     b, n, d = work.batch.X.shape
-    n_threads, size = min(pool.thread_limit(), b), plan.search_work(n, d, work.k)
+    n_threads, size = min(thread_limit(), b), plan.search_work(n, d, work.k)
     if size < _THREAD_WORK or n_threads < max(pool.threads_for(size), 2):
         yield from (work.alone(site, p, None) for p in range(b))  # each on the engine's threads
         return
     cancelled = threading.Event()
 
     def on_one_thread(problem: int) -> Part:
-        with pool.one_thread():
+        with limited_to(1):
             return work.alone(site, problem, cancelled)
 
     executor = ThreadPoolExecutor(n_threads, "xpkmeans-batch")

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..._data import Data
 from ..._namespace import Array
+from ..._runtime.cores import thread_limit
 from ..protocol import Engine, Stride, Tally
 from .exact import write_costs
 from .frames import Frames
@@ -15,7 +16,7 @@ from .labeller import Labeller, new_labels
 from .moments import Moments, Rows
 from .peak import write_peaks
 from .plan import cost_rows, reading_work, repays_filter, spare_bytes
-from .pool import bind, run, share, thread_limit, threads_for
+from .pool import bind, run, share, threads_for
 from .simd.memory import SWEEP
 from .simd.rows import readable
 from .simd.target import VECTOR_BITS

@@ -7,12 +7,10 @@ Waking a thread, or waiting for the GIL, takes as long as a small pass. So a hel
 compiled code from job to job, and sleeps only once its leader has had none for a while.
 """
 
-import contextlib
 import math
 import os
 import threading
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextvars import ContextVar
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from queue import SimpleQueue
 from typing import TypeAlias
@@ -20,6 +18,7 @@ from typing import TypeAlias
 import numpy as np
 
 from ..._namespace import Array
+from ..._runtime.cores import thread_limit
 from .jit import entry_point
 from .simd.memory import address_of
 from .tasks import BOARD_WORDS, IS_PAUSED, N_THREADS, ROW_WORDS, WANTED, Tasks, lead, serve
@@ -28,27 +27,8 @@ from .tuning import TYPICAL_PASSES, WORK_PER_PAUSE, WORK_PER_THREAD
 Call: TypeAlias = Callable[[Tasks], None]
 """A kernel with all its arguments but the tasks."""
 
-_is_confined = ContextVar("is_confined", default=False)
 _NO_TASKS = Tasks(np.zeros((1, 1), np.int64), 0, 0, 0, 0)
 _ALWAYS = np.ones(1, bool)
-
-
-def thread_limit() -> int:
-    """The cores that this process may use, or OMP_NUM_THREADS if that is fewer."""
-    has_affinity = hasattr(os, "sched_getaffinity")
-    cores = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
-    requested = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    return min(cores, int(requested) or cores) if requested.isdecimal() else cores
-
-
-@contextlib.contextmanager
-def one_thread() -> Iterator[None]:
-    """Keep the calling thread's work on that thread, for callers who share the cores out."""
-    token = _is_confined.set(True)
-    try:
-        yield
-    finally:
-        _is_confined.reset(token)
 
 
 def threads_for(work: int, is_repeated: bool = False) -> int:
@@ -58,7 +38,7 @@ def threads_for(work: int, is_repeated: bool = False) -> int:
     """
     shares = work * (TYPICAL_PASSES if is_repeated else 1) // WORK_PER_THREAD
     repaid = (1 + math.isqrt(1 + 4 * shares)) // 2
-    return min(thread_limit(), repaid) if repaid > 1 and not _is_confined.get() else 1
+    return min(thread_limit(), repaid) if repaid > 1 else 1
 
 
 def bind(compiled: Callable[..., None], variant: Hashable, *arguments: object) -> Call:
