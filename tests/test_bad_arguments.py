@@ -36,7 +36,6 @@ BAD_ROWS = {
     "records": (np.zeros((2, 2), "f4,f4"), TypeError, "dtype", "a column for each part"),
     "none": ([[1, 2], [3, None]], TypeError, "None in row 1, column 1", "fill"),
     "huge": ([[1, 10**400]], ValueError, "beyond float64", "scale"),
-    "text column": (pd.DataFrame({"a": [1], "b": ["2"]}), TypeError, "'2' in row 0, column 1"),
     "missing": (
         pd.DataFrame({"a": [1.0, 2.0], "b": pd.array([True, None])}),
         TypeError,

@@ -4,6 +4,7 @@ import gc
 import os
 import pickle
 import signal
+import sys
 import time
 from unittest import mock
 
@@ -13,7 +14,7 @@ import distributed
 import numpy as np
 import oracle
 import pytest
-from backends import BACKENDS
+from backends import BACKENDS, cupy_standin
 from limits import least_limit
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import blobs
@@ -104,6 +105,22 @@ def test_by_default_no_more_chunks_are_kept_than_the_memory_holds(monkeypatch):
     rows = chunked().map_blocks(lambda block, block_id: made.append(block_id) or block, meta=X[:0])
     assert_same_fit(kmeans(rows, 12, **START), kmeans(X, 12, **START))
     assert made.count((0, 0)) == 1 < made.count((2, 0))
+
+
+def test_the_local_scheduler_needs_no_distributed(monkeypatch):
+    monkeypatch.setattr(budget, "_READ_SPARE_BYTES", X.nbytes)
+    monkeypatch.delitem(sys.modules, "distributed")
+    monkeypatch.setitem(sys.modules, "distributed.system", None)
+    assert_same_fit(kmeans(chunked(), 12, **START), kmeans(X, 12, **START))
+
+
+def test_host_chunks_beyond_the_memory_of_the_gpu_are_not_kept_there():
+    rows, capacity = blobs(40_000, 48, 5), 8 << 20
+    options = {"init": rows[:5], "max_iter": 3}
+    assert rows.nbytes > capacity
+    with dask.config.set(scheduler="synchronous"), cupy_standin.installed(capacity=capacity):
+        result = kmeans(chunked(rows, 1000), 5, device="cuda", **options)
+        assert_same_fit(result, kmeans(rows, 5, device="cpu", **options))
 
 
 def test_only_tallies_and_a_few_rows_travel(monkeypatch):
@@ -208,7 +225,7 @@ def test_a_cluster_survives_faults_and_is_left_clean():
         def is_clean():
             return not any(client.run(lambda dask_worker: len(dask_worker.data)).values())
 
-        assert budget._dask_memory() == 2 * settings["memory_limit"]
+        assert budget._workers_host_bytes() == 2 * settings["memory_limit"]
         result = kmeans(chunked(), 12, callback=kill_a_worker, **START).to_numpy()
         oracle.assert_same_bits(result, expected)
         client.wait_for_workers(2)

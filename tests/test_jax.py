@@ -59,6 +59,22 @@ def test_a_gpu_array_without_cupy_is_clustered_by_jax(jax, no_cupy, monkeypatch)
     assert_allclose(np.asarray(result.centers), centers, rtol=3e-7)
 
 
+def test_jax_multiplies_at_full_precision_and_keeps_its_setting(jax, no_cupy, monkeypatch):
+    rows, precisions = jax.numpy.asarray(X), set()
+    multiply = type(rows).__matmul__
+
+    def spy(left, right):
+        precisions.add(jax.config.jax_default_matmul_precision)
+        return multiply(left, right)
+
+    monkeypatch.setattr(type(rows), "__dlpack_device__", lambda self: (2, 0))
+    monkeypatch.setattr(type(rows), "__matmul__", spy)
+    with jax.default_matmul_precision("bfloat16"):
+        xpkmeans.KMeans(4, max_iter=2, random_state=0).fit_transform(rows)
+        assert jax.config.jax_default_matmul_precision == "bfloat16"
+    assert precisions == {"highest"}
+
+
 def test_a_traced_array_is_refused(jax):
     with pytest.raises(TypeError, match=r"X is being traced.*outside jax\.jit"):
         jax.jit(lambda rows: xpkmeans.kmeans(rows, 2).labels)(X)

@@ -296,6 +296,9 @@ def test_any_dtype_gives_what_the_dense_rows_give(dtype):
         (sp.csr_array((0, 3)), "no rows|shape"),
         (sp.coo_array(np.ones(3)), "shape"),
         (sp.csr_array(([1.0, 2], [0, 7], [0, 1, 2]), (2, 3)), "3 columns.* 0 to 7"),
+        (sp.csc_array(([1.0, 2], [0, 7], [0, 1, 2]), (3, 2)), "3 rows.* 0 to 7"),
+        (sp.csr_array(([1.0, 2], [0, 1], [0, 2, 1, 2]), (3, 2)), "indptr that does not rise"),
+        (sp.csc_array(([1.0, 2], [0, 1], [0, 9, 1, 2]), (2, 3)), "indptr that does not rise"),
     ],
 )
 def test_bad_matrices(X, message):

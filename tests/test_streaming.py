@@ -12,8 +12,9 @@ from limits import least_limit
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import blobs
 
+from xpkmeans import _upload as upload
 from xpkmeans import assign, kmeans
-from xpkmeans._boundary import budget, holding, upload
+from xpkmeans._boundary import budget, holding
 
 
 class Reader:
@@ -145,6 +146,17 @@ def test_host_rows_stream_through_a_small_gpu(monkeypatch, form, capacity):
         result = kmeans(form(X), 5, device="cuda", **options)
         assert (machine.pinned, machine.used) == (0, 0)
     assert result.device == "cuda:0"
+    assert_same_fit(result, kmeans(X, 5, **options))
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_no_copy_of_host_rows_or_weights_stays_pinned(machine, monkeypatch, order):
+    monkeypatch.setattr(upload, "_BUFFER_BYTES", 1 << 14)
+    X, weights = blobs(9000, 8, 5).copy(order), np.arange(9000) % 3
+    options = {"init": "random", "max_iter": 3, "sample_weight": weights, "random_state": 0}
+    result = kmeans(X, 5, device="cuda", **options)
+    assert (machine.pinned, result.device) == (0, "cuda:0")
+    assert 0 < machine.staged <= 1 << 14
     assert_same_fit(result, kmeans(X, 5, **options))
 
 

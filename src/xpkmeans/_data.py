@@ -1,10 +1,15 @@
 """The checked input, as the algorithm and the engines see it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from ._namespace import Array, DType, Namespace, is_sparse
+import array_api_compat as compat
+import numpy as np
+
+from ._namespace import Array, DType, Namespace, is_sparse, on_device_of
+from ._namespace import chunks as chunks
+from ._upload import upload
 
 PerRow: TypeAlias = Any
 """A value for each row, kept with the rows: an array, or one for each shard."""
@@ -55,6 +60,13 @@ class Data:
 
     def put(self, values: object, dtype: DType = None) -> Array:
         """Host values as an array on the data's device."""
+        if (
+            self.xp is not np
+            and isinstance(values, np.ndarray)
+            and compat.is_cupy_namespace(self.xp)
+        ):
+            with on_device_of(self.device):
+                return upload(np.asarray(values, dtype))
         return self.xp.asarray(values, dtype=dtype, device=self.device)
 
     def arange(self, stop: int) -> Array:
@@ -100,9 +112,3 @@ class Data:
     def weigh(self, values: Array) -> Array:
         """Within one shard."""
         return values if self.weights is None else values * self.weights
-
-
-def chunks(length: int, size: int) -> Iterator[slice]:
-    """Slices that cover `length` items, at most `size` (and at least one) at a time."""
-    size = max(size, 1)
-    return (slice(start, min(start + size, length)) for start in range(0, length, size))

@@ -2,6 +2,7 @@
 
 import functools
 import sys
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeAlias
 
@@ -70,3 +71,40 @@ def to_host(array: Array) -> Array:
 
         return array.view(xp.int16).numpy().view(bfloat16)
     return np.from_dlpack(array, device="cpu")
+
+
+def running_totals(values: Array, include_initial: bool = False) -> Array:
+    """Cumulative sums of floats along the first axis, with the same bits in every run.
+
+    A parallel scan may group its additions differently in each run, and its totals of values of
+    at least 0 may then even fall. So each value is split into two parts on grids so coarse that no
+    sum of them rounds (Rump, Ogita and Oishi, "Accurate floating-point summation", 2008).
+    """
+    xp = namespace(values)
+    if xp is np:  # it adds in sequence
+        return np.cumulative_sum(values, axis=0, include_initial=include_initial)
+    totals = 0.0
+    for _ in range(2):
+        rounder = 4 * xp.sum(xp.abs(values), axis=0)
+        on_grid = (values + rounder) - rounder
+        totals = totals + xp.cumulative_sum(on_grid, axis=0, include_initial=include_initial)
+        values = values - on_grid
+    return totals
+
+
+def power_of_two(values: Array) -> Array:
+    """For each value of at least 0, a normal power of two that is near it if any is.
+
+    It comes from the spacing of floats, since `2.0 ** n` is not exact on CUDA.
+    """
+    xp = namespace(values)
+    limits = xp.finfo(values.dtype)
+    least = float(limits.smallest_normal) / float(limits.eps)
+    values = xp.where(values > 2 * least, values / 2, least)
+    return (xp.nextafter(values, 2 * values) - values) / float(limits.eps)
+
+
+def chunks(length: int, size: int) -> Iterator[slice]:
+    """Slices that cover `length` items, at most `size` (and at least one) at a time."""
+    size = max(size, 1)
+    return (slice(start, min(start + size, length)) for start in range(0, length, size))

@@ -11,6 +11,7 @@ from samples import blobs
 import xpkmeans
 from xpkmeans._algorithm import update
 from xpkmeans._engines.portable import engine as portable
+from xpkmeans._namespace import running_totals, to_host
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
@@ -75,3 +76,34 @@ def test_updating_the_centres_in_blocks_changes_no_bit(backend, monkeypatch, met
     expected = backend.kmeans(X, 11, metric=metric)
     monkeypatch.setattr(update, "_BLOCK_VALUES", block)
     oracle.assert_same_bits(backend.kmeans(X, 11, metric=metric), expected)
+
+
+@pytest.mark.only("cupy-standin", "strict", "torch", "cupy")
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_running_totals_do_not_depend_on_the_order_of_a_scan(backend, rng, dtype):
+    values = (rng.lognormal(0, 5, 3000) * (rng.random(3000) < 0.5)).astype(dtype)
+    first, *others = (to_host(running_totals(backend.put(values))) for _ in range(5))
+    for other in others:
+        assert_array_equal(other, first)
+    steps = np.diff(first, prepend=0)
+    assert (steps >= 0).all()
+    assert not steps[values == 0].any()
+    exact = values.astype(np.longdouble).cumsum()
+    assert np.abs(first - exact).max() <= 64 * np.spacing(first[-1])
+
+
+@pytest.mark.only("cupy-standin")
+@pytest.mark.parametrize("options", [{}, {"init": "k-means||"}, {"refine": True}], ids=str)
+def test_no_fit_hands_a_scan_floats_whose_sums_round(backend, rng, monkeypatch, options):
+    import array_api_compat.cupy as xp
+
+    scan, are_equal = xp.cumulative_sum, []
+
+    def twice(values, **settings):
+        first, second = (scan(values, **settings) for _ in range(2))
+        are_equal.append(np.array_equal(first.get(), second.get()))
+        return first
+
+    monkeypatch.setattr(xp, "cumulative_sum", twice)
+    backend.kmeans(blobs(300, 1, 9), 16, sample_weight=rng.random(300), **options)
+    assert set(are_equal) == {True}

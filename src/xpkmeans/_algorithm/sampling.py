@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._data import Data, PerRow
-from .._namespace import Array
+from .._namespace import Array, running_totals
 
 
 def uniform(data: Data, rng: np.random.Generator, *shape: int) -> Array:
@@ -20,12 +20,12 @@ def draw(data: Data, costs: PerRow | None, shares: Array) -> Array:
     """The rows at those shares of the total of weight * cost: none of 0, unless all are."""
     totals = data.map(_running_totals, costs)
     (sums,) = data.gather(_last, totals)
-    edges = data.xp.cumulative_sum(sums, include_initial=True)
+    edges = running_totals(sums, include_initial=True)
     return data.add(_count_below, totals, edges, shares * edges[-1])
 
 
 def _running_totals(part: Data, costs: Array | None) -> Array:
-    return part.xp.cumulative_sum(part.weights if costs is None else part.weigh(costs))
+    return running_totals(part.weights if costs is None else part.weigh(costs))
 
 
 def _last(part: Data, totals: Array) -> tuple[Array]:

@@ -97,6 +97,7 @@ def _as_array(name: str, value: Any, first_row: int) -> Array:
         return value
     if hasattr(value, "__cuda_array_interface__"):
         return _from_gpu_memory(name, value)
+    check_columns(name, value)
     try:
         return np.asarray(value)
     except (ValueError, TypeError, RuntimeError) as error:
@@ -104,6 +105,38 @@ def _as_array(name: str, value: Any, first_row: int) -> Array:
             f"{name} is not an array; give all rows one length, or stack them into one array "
             f"({error})"
         ) from None
+
+
+def check_columns(name: str, value: Any) -> None:
+    """If `value` is a data frame, refuse a column that is not numeric.
+
+    Some libraries would quietly turn dates and categories into numbers.
+    """
+    if not hasattr(type(value), "columns"):
+        return
+    import narwhals as nw
+
+    try:
+        frame = nw.from_native(value, pass_through=True)
+    except nw.exceptions.DuplicateError:  # only pandas allows that, and it converts no dates
+        return
+    if not isinstance(frame, nw.DataFrame):
+        return
+    for column, dtype in frame.schema.items():
+        if dtype.is_numeric() or dtype == nw.Boolean:
+            continue
+        # Objects and categories may yet be numbers.
+        values, found = frame.get_column(column).to_numpy(), f"has dtype {dtype}"
+        if values.dtype.kind in "fiub":
+            continue
+        if values.dtype == object and values.size:
+            if (entry := _first_non_real(values)) is None:
+                continue
+            found = f"holds {entry[1]!r} in row {entry[0][0]}"
+        raise TypeError(
+            f"column {column!r} of {name} {found}, but k-means needs real numbers; "
+            "drop the column, or encode it as numbers"
+        )
 
 
 def _check_concrete(name: str, array: Array) -> None:
@@ -133,13 +166,8 @@ def _is_other_sparse(value: Any) -> bool:
 
 def _from_objects(name: str, array: Array, first_row: int) -> Array:
     """Data frames of mixed or nullable columns arrive as objects. NumPy would parse text too."""
-    real = numbers.Real | np.bool_ | decimal.Decimal
-    if not all(issubclass(kind, real) for kind in set(map(type, array.flat))):
-        place, item = next(
-            entry
-            for entry in np.ndenumerate(np.atleast_1d(array))
-            if not isinstance(entry[1], real)
-        )
+    if entry := _first_non_real(array):
+        place, item = entry
         place = first_row + place[0], *place[1:]
         raise TypeError(
             f"{name} holds {item!r} in {_describe(place)}, which is not a real number; "
@@ -149,6 +177,15 @@ def _from_objects(name: str, array: Array, first_row: int) -> Array:
         return array.astype(np.float64)
     except OverflowError:
         raise ValueError(f"{name} holds an integer beyond float64; scale the values down") from None
+
+
+def _first_non_real(objects: Array) -> tuple[tuple[int, ...], Any] | None:
+    """Its index and the object."""
+    real = numbers.Real | np.bool_ | decimal.Decimal
+    kinds = set(map(type, objects.flat))
+    others = {kind for kind in kinds if not issubclass(kind, real) or kind is np.timedelta64}
+    entries = np.ndenumerate(np.atleast_1d(objects))
+    return next(entry for entry in entries if type(entry[1]) in others) if others else None
 
 
 def not_finite(name: str, array: Any, first_row: int = 0) -> ValueError:

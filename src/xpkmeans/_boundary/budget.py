@@ -1,12 +1,14 @@
 """Decides how much of X is held at a time, from upper estimates of what everything takes."""
 
+import platform
 import sys
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import array_api_compat as compat
 import numpy as np
 
 from .._namespace import dtype_name
+from . import gpu
 from .placement import Site
 from .recipe import READ_IN_PLACE, Recipe
 from .source import Source
@@ -91,7 +93,7 @@ def divide(X: Source, site: Site, recipe: Recipe, demand: Demand) -> Division:
             "raise it, or leave it out"
         )
     if X.kind == "dask":
-        return _divide_dask(X, demand, needs)
+        return _divide_dask(X, site, demand, needs)
 
     if is_moved:
         free = int(_GPU_SHARE * _free_gpu_bytes())
@@ -178,28 +180,50 @@ def _free_gpu_bytes() -> int:
     return int(cupy.cuda.Device().mem_info[0] + cupy.get_default_memory_pool().free_bytes())
 
 
-def _divide_dask(X: Source, demand: Demand, needs: _Needs) -> Division:
+def _divide_dask(X: Source, site: Site, demand: Demand, needs: _Needs) -> Division:
     """The chunks are the caller's. Those beyond the budget are computed again for every pass."""
     lengths = X.rows.chunks[0]
     sizes = np.cumsum(np.array(lengths) * needs.row.kept + needs.engine)
-    if demand.limit is not None:
-        left = demand.limit - needs.least
-    elif sizes[-1] <= _READ_SPARE_BYTES or compat.is_cupy_array(X.model):
-        return Division(max(lengths), None, len(lengths))
-    else:
-        left = int(_DASK_SHARE * _dask_memory())
+    left = sys.maxsize if demand.limit is None else demand.limit - needs.least
+    if site.name != "cpu" and not compat.is_cupy_array(X.model):
+        left = min(left, int(_DASK_SHARE * _workers_gpu_bytes()))
+    elif demand.limit is None:
+        if sizes[-1] <= _READ_SPARE_BYTES or site.name != "cpu":
+            return Division(max(lengths), None, len(lengths))
+        left = int(_DASK_SHARE * _workers_host_bytes()) or _READ_SPARE_BYTES
     n_kept = int(np.searchsorted(sizes, left, side="right"))
     spare = (left - (sizes[n_kept - 1] if n_kept else 0)) / (n_kept + 1)
     return Division(max(lengths), int(spare), n_kept)
 
 
-def _dask_memory() -> int:
-    import distributed
-
+def _dask_client() -> Any:
+    """None on the local scheduler."""
     try:
-        workers = distributed.get_client().scheduler_info(n_workers=-1)["workers"].values()
-    except ValueError:  # the local scheduler
-        workers = []
-    return int(
-        sum(worker["memory_limit"] or 0 for worker in workers) or distributed.system.MEMORY_LIMIT
-    )
+        return sys.modules["distributed"].get_client()
+    except (KeyError, ValueError):
+        return None
+
+
+def _workers_host_bytes() -> int:
+    """0 without `distributed`, which alone knows a container's limit."""
+    if client := _dask_client():
+        workers = client.scheduler_info(n_workers=-1)["workers"].values()
+        if total := sum(worker["memory_limit"] or 0 for worker in workers):
+            return int(total)
+    try:
+        from distributed.system import MEMORY_LIMIT
+    except ImportError:
+        return 0
+    return int(MEMORY_LIMIT)
+
+
+def _workers_gpu_bytes() -> int:
+    """Workers that share a GPU count it once."""
+    client = _dask_client()
+    return sum(dict(client.run(_free_gpu).values() if client else [_free_gpu()]).values())
+
+
+def _free_gpu() -> tuple[tuple[str, str], int]:
+    """A name for this process's GPU, and its free bytes."""
+    gpu.require_for_worker()
+    return (platform.node(), sys.modules["cupy"].cuda.Device().pci_bus_id), _free_gpu_bytes()

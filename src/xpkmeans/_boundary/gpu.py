@@ -73,6 +73,11 @@ def probe(index: int | None) -> int | Unavailable:
     return findings.cards[index] or index
 
 
+def require_for_worker() -> None:
+    if not isinstance(found := probe(None), int):
+        raise RuntimeError(f"a Dask worker's GPU cannot be used: {found}")
+
+
 def kernel_problem(index: int) -> Unavailable | None:
     """Why the CUDA engine cannot run on a GPU that CuPy can use, if it cannot."""
     if index not in findings.kernels:

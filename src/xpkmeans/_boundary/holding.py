@@ -14,13 +14,13 @@ from .._engines.shards.shard import Opener, Outline, Shard, Shards
 from .._engines.shards.skipping import SkippingEngine
 from .._engines.shards.stream import Stream
 from .._namespace import Array, to_host
+from .._upload import Uploader
 from . import sparse
 from .budget import Demand, Division, divide
 from .placement import Site
 from .recipe import Recipe
 from .source import Source
 from .transfer import beside, gpu_index, location
-from .upload import Uploader
 from .weights import normalise
 
 _HOST = np.empty(0)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from .._namespace import Array, namespace, on_device_of
 from .arrays import as_real_array
 from .source import Source
+from .transfer import like
 
 # Values of a file that are read at a time, unless its own chunks are larger.
 _READ_VALUES = 1 << 16
@@ -37,7 +38,7 @@ def pick(values: Array, indexes: NDArray[np.intp]) -> Array:
     model = values if is_dense else values.data
     xp = namespace(model)
     with on_device_of(model):
-        indexes = xp.asarray(indexes, device=compat.device(model))
+        indexes = like(indexes, model)
         return xp.take(values, indexes, axis=0) if is_dense else values[indexes]
 
 

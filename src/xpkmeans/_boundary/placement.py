@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 import traceback
 from collections.abc import Callable
 from functools import partial
@@ -67,7 +68,7 @@ def _run_placed(
         if target.startswith("cuda"):
             return _run_on_named_gpu(job, X, asker, target, portable)
         if target == "auto" and not (home == "cpu" and _has_host_arrays(X.model)):
-            return job(Site(home, _as_it_is, PortableEngine))
+            return _run_in_own_library(job, X, home)
         if target == "auto" and not X.is_sparse and repays_gpu(X, k, passes):
             try:
                 found = gpu.probe(None)
@@ -94,6 +95,15 @@ def _has_host_arrays(X: Array) -> bool:
     return isinstance(X, np.ndarray) or compat.is_torch_array(X) or compat.is_jax_array(X)
 
 
+def _run_in_own_library(job: Job[Result], X: Source, place: str) -> Result:
+    site = Site(place, _as_it_is, PortableEngine)
+    if not compat.is_jax_array(X.model):
+        return job(site)
+    # By default JAX multiplies float32 matrices in TF32 on GPUs, and in bfloat16 on TPUs.
+    with sys.modules["jax"].default_matmul_precision("highest"):
+        return job(site)
+
+
 def _as_it_is(array: Array) -> Array:
     return array
 
@@ -113,7 +123,7 @@ def _run_on_named_gpu(
     if not portable:
         gpu.warn_once("using the slower portable engine", found)
     with gpu.explaining_memory(index):
-        return job(Site(target, _as_it_is, PortableEngine))
+        return _run_in_own_library(job, X, target)
 
 
 def _run_on_gpu(job: Job[Result], X: Source, index: int, portable: bool) -> Result:
@@ -134,9 +144,7 @@ def _workers_site(X: Source, k: int, asker: str, target: str, portable: bool) ->
 
 
 def _to_workers_gpu(array: Array) -> Array:
-    found = gpu.probe(None)
-    if not isinstance(found, int):
-        raise RuntimeError(f"a Dask worker's GPU cannot be used: {found}")
+    gpu.require_for_worker()
     return to_cupy(array)
 
 

@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from .._data import Data
-from .._namespace import Array, dtype_name, namespace
+from .._namespace import Array, dtype_name, namespace, power_of_two
 
 _SINGLE_EXPONENT, _DOUBLE_EXPONENT = 127, 1023
 
@@ -40,8 +40,7 @@ def half_scale_for(data: Data, peak: float | Array) -> float | Array | None:
         return None if is_fine else 2.0 ** ((top - 1 - math.ceil(math.log2(peak))) // 2)
     xp = namespace(peak)
     is_fine = ((least <= peak) & (peak <= most)) | (peak == 0) | ~xp.isfinite(peak)
-    exponent = xp.floor((top - 1 - xp.ceil(xp.log2(peak))) / 2)
-    return 2.0 ** xp.where(is_fine, 0.0, exponent)
+    return xp.where(is_fine, 1.0, power_of_two(math.sqrt(2.0**top) / xp.sqrt(peak)))
 
 
 def scale(values: Array, half_scale: float | Array) -> Array:

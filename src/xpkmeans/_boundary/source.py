@@ -15,7 +15,15 @@ from .._namespace import (
     widest_float,
 )
 from . import sparse
-from .arrays import as_matrix, as_real_array, check_matrix, check_shape, not_finite, shaped
+from .arrays import (
+    as_matrix,
+    as_real_array,
+    check_columns,
+    check_matrix,
+    check_shape,
+    not_finite,
+    shaped,
+)
 
 SINGLE = {"float32", "float16", "bfloat16", "int8", "uint8", "bool"}
 """The dtypes whose centres are float32."""
@@ -85,6 +93,7 @@ class Source(NamedTuple):
 def as_source(X: Any) -> Source:
     if type(X) is not np.ndarray:
         if hasattr(type(X), "to_dask_array"):
+            check_columns("X", X._meta)  # an empty frame with the same columns
             X = X.to_dask_array()
         if compat.is_dask_array(X):
             return _from_dask(X)

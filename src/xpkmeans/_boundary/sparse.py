@@ -15,8 +15,9 @@ def as_csr(name: str, matrix: Any, is_single: bool) -> Csr:
     """With sorted columns, no repeats, and values in the dtype of centres."""
     as_real_array(name, np.empty(0, matrix.dtype))
     with on_device_of(getattr(matrix, "data", None)):
+        if matrix.format in ("csr", "csc", "bsr"):
+            _check_structure(name, matrix)
         rows = matrix.tocsr()
-        _check_columns(name, rows)
         if not rows.has_canonical_format:
             rows = rows.copy()
             rows.sum_duplicates()
@@ -50,11 +51,19 @@ def not_finite(name: str, rows: Csr, first_row: int = 0) -> ValueError:
     return holds(name, float(rows.data[first]), (first_row + row, int(rows.indices[first])))
 
 
-def _check_columns(name: str, rows: Csr) -> None:
-    """Neither library checks the indexes that a CSR matrix is built from, and no pass does."""
-    columns, d = rows.indices[: rows.nnz], rows.shape[1]
-    if rows.nnz and not 0 <= int(columns.min()) <= int(columns.max()) < d:
+def _check_structure(name: str, matrix: Any) -> None:
+    """Neither library checks the indexes that a compressed matrix is built from."""
+    starts, axis = matrix.indptr, int(matrix.format != "csc")
+    first, last = int(starts[0]), int(starts[-1])
+    if first or last > matrix.indices.size or (starts[1:] < starts[:-1]).any():
         raise ValueError(
-            f"{name} has {d} columns, but stores values in columns {int(columns.min())} to "
-            f"{int(columns.max())}; build it with the right shape"
+            f"{name} has an indptr that does not rise from 0 to the number of stored values; "
+            "build it with the position at which each row's values start"
+        )
+    count = matrix.shape[axis] // getattr(matrix, "blocksize", (1, 1))[axis]
+    indexes, lines = matrix.indices[:last], ("rows", "columns")[axis]
+    if last and not 0 <= int(indexes.min()) <= int(indexes.max()) < count:
+        raise ValueError(
+            f"{name} has {count} {lines}, but stores values in {lines} {int(indexes.min())} to "
+            f"{int(indexes.max())}; build it with the right shape"
         )

@@ -7,6 +7,7 @@ import numpy as np
 
 from .._data import Data
 from .._namespace import Array, dtype_name, namespace, to_host
+from .._upload import upload
 
 _DLPACK_HOST = (1, 3)  # plain and pinned
 _DLPACK_CUDA = (2, 13)  # plain and managed
@@ -38,7 +39,7 @@ def to_cupy(array: Array) -> Array:
         return cupy.asarray(array)
     index = gpu_index(location(array))
     if index is None:
-        return cupy.asarray(np.ascontiguousarray(to_host(array)))
+        return upload(to_host(array))
     if dtype_name(array.dtype) == "bfloat16":
         import ml_dtypes  # noqa: F401  # CuPy knows bfloat16 through it
     with cupy.cuda.Device(index):  # PyTorch exports from the current device only

@@ -6,7 +6,7 @@ import numpy as np
 from .._data import Data, chunks
 from .._engines.sparse import csr
 from .._formulas import UNIT_ROUNDINGS
-from .._namespace import Array, dtype_name, is_sparse, to_host
+from .._namespace import Array, dtype_name, is_sparse, power_of_two, to_host
 from . import sparse
 from .arrays import not_finite
 
@@ -48,7 +48,7 @@ def _unit_dense(data: Data, parts: list[slice]) -> tuple[Array, Array]:
         block = xp.astype(X[part, :], data.wide)
         peaks = None
         if _may_overflow(data):
-            peaks = _power_of_two(data, xp.max(xp.abs(block), axis=1, keepdims=True))
+            peaks = power_of_two(xp.max(xp.abs(block), axis=1, keepdims=True))
             block /= peaks
         lengths.append(xp.sqrt(xp.sum(block * block, axis=1, keepdims=True)))
         block /= _divisors(data, lengths[-1], peaks)
@@ -69,7 +69,7 @@ def _unit_sparse(data: Data, parts: list[slice]) -> tuple[Array, Array]:
             peaks = xp.zeros(count)
             # On the bits, since CuPy's atomic maximum of float64 rounds to float32.
             xp.maximum.at(peaks.view(xp.uint64), rows, xp.abs(values).view(xp.uint64))
-            peaks = _power_of_two(data, peaks)
+            peaks = power_of_two(peaks)
             values = values / peaks[rows]
         lengths.append(xp.sqrt(csr.sum_by(rows, values * values, count)))
         units[start : start + values.size] = values / _divisors(data, lengths[-1], peaks)[rows]
@@ -80,13 +80,6 @@ def _unit_sparse(data: Data, parts: list[slice]) -> tuple[Array, Array]:
 def _may_overflow(data: Data) -> bool:
     """Whether squares may be out of range, so that rows must be scaled first."""
     return data.wide != data.xp.float64 or dtype_name(data.X.dtype) == "float64"
-
-
-def _power_of_two(data: Data, peaks: Array) -> Array:
-    """One near each peak. Dividing by it rounds nothing."""
-    xp, limits = data.xp, data.xp.finfo(data.wide)
-    least = data.put(limits.smallest_normal, data.wide)
-    return 2.0 ** xp.floor(xp.log2(xp.maximum(peaks / 2, least)))
 
 
 def _divisors(data: Data, lengths: Array, peaks: Array | None) -> Array:

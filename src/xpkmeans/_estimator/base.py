@@ -17,7 +17,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._boundary import options
-from .._boundary.arrays import as_matrix, check_shape
+from .._boundary.arrays import as_matrix, check_columns, check_shape
 from .._boundary.placement import run_placed
 from .._boundary.source import Source, as_source, as_weights
 from .._calls.assigning import inertia_on, labels_on
@@ -93,8 +93,11 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
             check_is_fitted(self)
         if is_plain or _is_beyond_scikit_learn(X):
             source = as_source(X)
-            validate_data(self, source.rows, reset=reset, skip_check_array=True)
+            # An empty pandas frame has the names of a Dask frame's columns.
+            named = X._meta if hasattr(type(X), "to_dask_array") else source.rows
+            validate_data(self, named, reset=reset, skip_check_array=True)
             return source
+        check_columns("X", X)
         return as_source(
             validate_data(self, X, reset=reset, accept_sparse=True, ensure_all_finite=False)
         )

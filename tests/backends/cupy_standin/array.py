@@ -9,10 +9,10 @@ from .machine import Device, get_device, machines
 # These learn the size of their result from the GPU.
 _SYNCHRONISING = {"argwhere", "bincount", "flatnonzero", "nonzero", "unique"}
 _METHODS = (
-    "all any argmax argmin argsort astype clip copy cumsum fill flatten max mean min nonzero "
+    "all any argmax argmin argsort astype clip copy fill flatten max mean min nonzero "
     "ravel reshape squeeze sum swapaxes take transpose view"
 )
-_ARITHMETIC = "add and floordiv lshift matmul mod mul or pow rshift sub truediv xor"
+_ARITHMETIC = "add and floordiv lshift matmul mod mul or rshift sub truediv xor"
 _OTHER_OPERATORS = "abs eq ge gt invert le lt ne neg pos"
 
 
@@ -112,6 +112,28 @@ def lift(function):
         return _wrap(outcome, operands)
 
     return lifted
+
+
+@lift
+def power(base, exponent):
+    """CUDA's `pow` is not exact, even for powers of two. CuPy spares it for squares."""
+    exact = np.power(base, exponent)
+    if exact.dtype.kind != "f" or (np.isscalar(exponent) and exponent == 2):
+        return exact
+    return np.where(np.equal(exponent, 0), exact, np.nextafter(exact, 0))
+
+
+@lift
+def cumsum(values, axis=None, dtype=None, out=None):
+    """CUB does not add floats in the same order twice."""
+    if values.ndim != 1 or values.dtype.kind != "f" or len(values) < 3:
+        return np.cumsum(values, axis, dtype, out)
+    head, tail = np.split(values, [machines[-1].scans.integers(1, len(values))])
+    return np.concatenate((head.cumsum(dtype=dtype), head[::-1].sum() + tail.cumsum(dtype=dtype)))
+
+
+ndarray.cumsum, ndarray.__pow__ = cumsum, power
+ndarray.__rpow__ = lambda self, base: power(base, self)
 
 
 def _unwrap(value, operands):

@@ -4,6 +4,8 @@ import threading
 import weakref
 from dataclasses import dataclass, field
 
+import numpy as np
+
 
 class OutOfMemoryError(MemoryError):
     pass
@@ -33,6 +35,10 @@ class Machine:
     peak: int = 0
     pinned: int = 0
     """Bytes of pinned host memory in use."""
+    staged: int = 0
+    """Bytes that CuPy's pool of pinned memory keeps from copying host arrays."""
+    scans: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
+    """Decides how each cumulative sum groups its additions."""
 
     def allocate(self, buffer):
         """Charge for a NumPy array until it is collected."""
@@ -100,6 +106,10 @@ class Device:
     @property
     def compute_capability(self):
         return machines[-1].compute_capability
+
+    @property
+    def pci_bus_id(self):
+        return f"0000:0{self.id}:00.0"
 
     @property
     def attributes(self):

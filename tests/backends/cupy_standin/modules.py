@@ -5,7 +5,7 @@ from types import ModuleType, SimpleNamespace
 import numpy as np
 
 from . import machine
-from .array import adopt, lift, ndarray
+from .array import adopt, cumsum, lift, ndarray, power
 from .machine import machines
 
 _PLAIN = """
@@ -15,14 +15,14 @@ _PLAIN = """
 """
 _FUNCTIONS = """
     all any arange argmax argmin argsort bincount broadcast_arrays broadcast_to clip concatenate
-    copy copyto cumsum diff expand_dims eye flatnonzero flip full full_like linspace max mean min
+    copy copyto diff expand_dims eye flatnonzero flip full full_like linspace max mean min
     nonzero ones ones_like ravel repeat reshape roll round searchsorted sort squeeze stack sum
     swapaxes take take_along_axis tile transpose unique where zeros zeros_like
 """
 _UFUNCS = """
     abs add arccos arccosh arcsin arcsinh arctan arctan2 arctanh ceil divide equal exp exp2 floor
     fmax fmin frexp invert isfinite isinf isnan ldexp left_shift log log2 logical_and logical_not
-    logical_or matmul maximum minimum multiply negative nextafter not_equal power right_shift rint
+    logical_or matmul maximum minimum multiply negative nextafter not_equal right_shift rint
     sign sqrt square subtract
 """
 
@@ -37,6 +37,7 @@ def array(values, dtype=None, copy=True, order="K"):
         if host.dtype.kind not in "biufcV" or not host.dtype.isnative:
             raise ValueError(f"Unsupported dtype {host.dtype}")
         machines[-1].uploads.append(host.size)
+        machines[-1].staged = max(machines[-1].staged, 1 << (host.nbytes - 1).bit_length())
     return adopt(host.copy("K"))
 
 
@@ -88,7 +89,7 @@ def _module(name, /, **members):
 
 _module(
     "cupy",
-    __version__="14.0.0",
+    __version__="14.2.0",
     **{name: getattr(np, name) for name in _PLAIN.split()},
     **{name: lift(getattr(np, name)) for name in _FUNCTIONS.split()},
     **{name: _ufunc(name) for name in _UFUNCS.split()},
@@ -96,11 +97,13 @@ _module(
     asarray=asarray,
     ascontiguousarray=ascontiguousarray,
     count_nonzero=count_nonzero,
+    cumsum=cumsum,
     empty=empty,
     empty_like=empty_like,
     from_dlpack=lambda tensor: tensor.__dlpack__(),
     get_default_memory_pool=lambda: SimpleNamespace(free_bytes=lambda: 0),
     ndarray=ndarray,
+    power=power,
 )
 _module("cupy.fft")
 _module("cupy.linalg", lstsq=lift(np.linalg.lstsq))

@@ -46,6 +46,7 @@ class Matrix:
     data, indices, indptr, row, col = map(_array, ("data", "indices", "indptr", "row", "col"))
     shape = property(lambda self: self._host.shape)
     dtype = property(lambda self: self._host.dtype)
+    format = property(lambda self: self._host.format)
     nnz = property(lambda self: self._host.nnz)
     T = property(_method("transpose"))
     copy, toarray, tocoo, tocsr = map(_method, ("copy", "toarray", "tocoo", "tocsr"))

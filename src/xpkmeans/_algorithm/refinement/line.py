@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ..._data import Data, chunks
 from ..._engines.protocol import Engine
-from ..._namespace import Array
+from ..._namespace import Array, running_totals
 from ..grouping import first_of_each
 from ..search import Search
 from ..update import adopt
@@ -64,12 +64,12 @@ def _tabulate(data: Data, column: Array, bound: float) -> tuple[Array, _Totals]:
         values, weights = xp.take(column, order), xp.take(data.weights, order)
     gaps = values[1:] - values[:-1]
     widest = 2 * bound**0.5 / xp.sqrt(xp.minimum(weights[1:], weights[:-1]))
-    places = xp.cumulative_sum(xp.minimum(gaps, widest), include_initial=True)
+    places = running_totals(xp.minimum(gaps, widest), include_initial=True)
     places = places - xp.sum(places * weights) / xp.sum(weights)
 
     edge = data.put([True])
     is_cut = xp.concat((edge, gaps > 0, edge))  # copies stay together
-    totals = (xp.cumulative_sum(term, include_initial=True) for term in (weights, weights * places))
+    totals = (running_totals(term, include_initial=True) for term in (weights, weights * places))
     return values[is_cut[:-1]], _Totals(*(total[is_cut] for total in totals))
 
 

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from ..._data import Data, PerRow
-from ..._namespace import Array
+from ..._namespace import Array, running_totals
 
 
 class _Members(NamedTuple):
@@ -21,7 +21,7 @@ def sample_clusters(data: Data, labels: PerRow, k: int, clusters: Array, size: i
     xp = data.xp
     members = data.map(_list_members, labels, k, clusters)
     (masses,) = data.gather(_masses, members)
-    edges = xp.cumulative_sum(masses, axis=0, include_initial=True)
+    edges = running_totals(masses, include_initial=True)
     shares = (xp.astype(data.arange(size), data.wide) + 0.5) / size
     return data.add(_rows_at, members, edges, edges[-1, :, None] * shares)
 
@@ -38,7 +38,7 @@ def _list_members(part: Data, labels: Array, k: int, clusters: Array) -> _Member
     starts, ends = xp.searchsorted(keys, wanted), xp.searchsorted(keys, wanted, side="right")
     if part.weights is None:
         return _Members(rows, starts, ends, None)
-    totals = xp.cumulative_sum(xp.take(part.weights, rows), include_initial=True)
+    totals = running_totals(xp.take(part.weights, rows), include_initial=True)
     return _Members(rows, starts, ends, totals)
 
 

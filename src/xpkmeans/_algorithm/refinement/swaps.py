@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ..._data import Data
-from ..._namespace import Array, to_host
+from ..._namespace import Array, running_totals, to_host
 from ..grouping import look_up
 from ..search import Search, Solution
 from .merging import cheapest_merges, joint_means
@@ -65,7 +65,10 @@ def _proposals(data: Data, solution: Solution, demand: float) -> Iterator[Array]
 def _trial_sizes(data: Data, solution: Solution, promises: Array, demand: float) -> list[int]:
     """Numbers of swaps that are worth a trial, given each swap's net gain in descending order."""
     xp, average = data.xp, solution.inertia / solution.centers.shape[0]
-    sizes, totals = xp.cumulative_sum(xp.ones_like(promises)), xp.cumulative_sum(promises)
+    sizes, totals = (
+        xp.astype(data.arange(promises.shape[0]) + 1, data.wide),
+        running_totals(promises),
+    )
     is_worthwhile = (totals > demand * solution.inertia) | (totals > sizes * average)
     sizes = xp.where(is_worthwhile & (promises > _CLEAR_GAIN * average), sizes, 0.0)
     largest, single = to_host(xp.stack((xp.max(sizes), sizes[0]))).tolist()

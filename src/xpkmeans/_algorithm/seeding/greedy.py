@@ -4,7 +4,7 @@ import numpy as np
 
 from ..._data import Data
 from ..._engines.points import TABLE_ELEMENTS, TIE, distances_among
-from ..._namespace import Array
+from ..._namespace import Array, running_totals
 from ..sampling import uniform
 from .pools import FAIR_SHARE, Pool
 
@@ -33,7 +33,7 @@ def pick(
     picks, masses_left, start = [], [], 0
     for count in batches:
         batch, start = shares[start : start + count, :], start + count
-        totals = xp.cumulative_sum(masses)
+        totals = running_totals(masses)
         left = totals[-1:]
         candidates = xp.searchsorted(totals, xp.reshape(batch[:, 1:] * left, (-1,)))
         table = xp.minimum(distances(candidates), masses)

@@ -1,15 +1,25 @@
-"""Copies blocks of host rows to a GPU while it works on earlier ones."""
+"""Copies host arrays to a GPU through two small pinned buffers."""
 
 import itertools
 from typing import Any
 
 import numpy as np
 
-from .._data import chunks
-from .._namespace import Array
+from ._namespace import Array, chunks
 
 # Enough for a transfer to reach the bus's rate.
 _BUFFER_BYTES = 1 << 23
+
+
+def upload(array: Array) -> Array:
+    """A NumPy array on CuPy's current device.
+
+    CuPy would stage all of it in pinned memory, rounded up to a power of two, and keep that.
+    """
+    import cupy
+
+    is_small = array.nbytes <= _BUFFER_BYTES
+    return cupy.asarray(array, order="C") if is_small else Uploader(array.nbytes)(array)
 
 
 class Uploader:
