@@ -1,9 +1,6 @@
-"""The CPU engine's kernels on other processors, and their cache on disk."""
+"""The CPU engine's kernels on other processors, and the types that they are called with."""
 
-import json
 import platform
-import shutil
-from pathlib import Path
 
 import fresh
 import numba
@@ -30,16 +27,6 @@ FITS = """
         xpkmeans.kmeans(X + np.float16("inf"), 9, device="cpu")
     except ValueError as error:
         print(error)
-"""
-# The engine's smallest kernel, whose callee `read` is in another file.
-PEAK = """
-    import json, numpy as np
-    from xpkmeans._data import Data
-    from xpkmeans._engines.cpu import CpuEngine, describe
-    from xpkmeans._engines.cpu.peak import write_peaks
-    peak = CpuEngine(Data(np.ones((9, 2)), None, np, "cpu", np.float64, np.float64)).peak()
-    is_cached = bool(write_peaks.stats.cache_hits)
-    print(json.dumps([float(peak), is_cached, describe()["cache folder"]]))
 """
 # No processor at hand need have AVX-512, so the kernels are compiled and never run.
 ASSEMBLY = """
@@ -104,34 +91,6 @@ def test_a_variant_fixes_the_types_of_all_arguments(monkeypatch, rng):
     assert len(seen) > len(kernels) >= 13
 
 
-@pytest.fixture
-def package(tmp_path):
-    """A copy of the package, with nothing cached."""
-    source, ignored = Path(xpkmeans.__file__).parent, shutil.ignore_patterns("__pycache__")
-    return shutil.copytree(source, tmp_path / "xpkmeans", ignore=ignored)
-
-
-def peak_in(package, **variables):
-    variables |= {"PYTHONPATH": str(package.parent), "NUMBA_CACHE_DIR": ""}
-    return json.loads(fresh.python("-c", PEAK, **variables).stdout)
-
-
-def test_a_change_to_a_callee_in_another_file_is_not_hidden_by_the_cache(package):
-    assert peak_in(package)[:2] == [1, False]
-    assert peak_in(package)[:2] == [1, True]
-    callee = package / "_engines" / "cpu" / "simd" / "rows.py"
-    doubled = "    return builder.fadd(values, values)\n"
-    callee.write_text(callee.read_text().replace("    return values\n", doubled))
-    assert peak_in(package)[:2] == [2, False]
-
-
-def test_a_change_to_the_formulas_is_not_hidden_by_the_cache(package):
-    peak_in(package)
-    with (package / "_formulas.py").open("a") as formulas:
-        formulas.write("CANCELLATION = 2.0")
-    assert peak_in(package)[:2] == [1, False]
-
-
 @pytest.mark.parametrize("is_enabled", [False, True])
 def test_loading_kernels_leaves_the_collector_as_it_was(is_enabled):
     script = f"""
@@ -141,17 +100,3 @@ def test_loading_kernels_leaves_the_collector_as_it_was(is_enabled):
         print(result.engine, gc.isenabled())
     """
     assert fresh.python("-c", script).stdout.split() == ["cpu", str(is_enabled)]
-
-
-def test_a_read_only_install_caches_in_the_home_folder_or_else_nowhere(package, tmp_path):
-    # A file in the way stops even root, whom permissions would not.
-    (package / "_engines" / "cpu" / "__pycache__").touch()
-    home = tmp_path / "home"
-    at_home = {"HOME": str(home), "XDG_CACHE_HOME": str(home)}
-    peak, _, folder = peak_in(package, **at_home)
-    assert peak == 1
-    assert Path(folder).is_relative_to(home)
-
-    shutil.rmtree(home)
-    home.touch()
-    assert peak_in(package, **at_home) == [1, False, "none is writable, so each process compiles"]

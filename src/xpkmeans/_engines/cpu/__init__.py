@@ -15,6 +15,6 @@ pool, tasks                  threads
 jit, simd                    compiling and explicit vectors
 """
 
-from .engine import CpuEngine, describe
+from .engine import CpuEngine, describe, self_check
 
-__all__ = ["CpuEngine", "describe"]
+__all__ = ["CpuEngine", "describe", "self_check"]

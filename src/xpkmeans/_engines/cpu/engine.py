@@ -45,11 +45,7 @@ class CpuEngine(Engine):
 
     def peak(self) -> Array:
         if self._peak is None:
-            peaks = np.empty(-(-self._X.size // SCAN_VALUES))
-            work = reading_work(1, self._X.size)
-            call = bind(write_peaks, self._X.dtype, self._X.reshape(1, -1), peaks)
-            share(len(peaks), work, [call] * self._readers)
-            self._peak = np.asarray(peaks.max())
+            self._peak = _max_abs(self._X, self._readers)
         return self._peak
 
     def nearest(self, centers: Array) -> Array:
@@ -159,10 +155,23 @@ class CpuEngine(Engine):
         return Labeller(self._X, k, self._frames, self._spare, labels, previous, costs)
 
 
+def _max_abs(X: Array, n_threads: int) -> Array:
+    peaks = np.empty(-(-X.size // SCAN_VALUES))
+    call = bind(write_peaks, X.dtype, X.reshape(1, -1), peaks)
+    share(len(peaks), reading_work(1, X.size), [call] * n_threads)
+    return np.asarray(peaks.max())
+
+
+def self_check() -> None:
+    """Raise unless the smallest kernel works. It uses vectors, task claims and recorded calls."""
+    if _max_abs(readable(np.array([[1, -3, 2]], np.float32)), 1) != 3:
+        raise RuntimeError("a kernel gave a wrong result")
+
+
 def describe() -> dict[str, str]:
     """What `show_config` says about this engine."""
     return {
         "threads": str(thread_limit()),
         "vector width": f"{VECTOR_BITS} bits",
-        "cache folder": cache_folder(write_costs) or "none is writable, so each process compiles",
+        "cache folder": str(cache_folder() or "none is writable, so each process compiles"),
     }
