@@ -1,7 +1,9 @@
 """Every variant of every kernel compiles, without a GPU, to what the engine launches."""
 
+import os
 import re
 from dataclasses import replace
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -78,7 +80,7 @@ def assert_they_compile(variants, capability):
     from xpkmeans._engines.cuda.compiler import compile_kernel
 
     for kernel, parameters, tile in variants:
-        binary = compile_kernel(kernel, parameters, dict(tile), capability)
+        binary = compile_kernel(kernel, parameters, dict(tile), capability, cuda_major=13)
         assert binary.shared_bytes <= SHARED_BYTES[capability]
         uses_tensor_cores = TENSOR_CORE_INSTRUCTION[capability] in binary.ptx
         assert uses_tensor_cores == (kernel.__name__ in ("filter_rows", "mark_candidates"))
@@ -101,4 +103,28 @@ def test_an_entry_with_other_parameters_is_refused(machine):
         mock.patch.object(compiler, "_entry_types", return_value=["u32"] * len(parameters)),
         pytest.raises(RuntimeError, match="screen_rows was compiled with unexpected parameters"),
     ):
-        compiler.compile_kernel(kernel, parameters, dict(tile), 90)
+        compiler.compile_kernel(kernel, parameters, dict(tile), 90, cuda_major=13)
+
+
+@pytest.mark.parametrize("capability", [80, 90, 100, 120])
+def test_the_assembler_matches_the_driver_and_no_setting_is_left_changed(machine, capability):
+    import triton
+    from triton.backends.nvidia import compiler as nvidia
+
+    from xpkmeans._engines.cuda.compiler import compile_kernel
+
+    def settings():
+        return dict(os.environ), triton.knobs.nvidia.knobs, nvidia.get_ptxas_version(capability)
+
+    before, own = settings(), int(nvidia.get_ptxas(capability).version.split(".")[0])
+    kernel, parameters, tile = next(
+        each for each in launches("float32", 32, capability) if each[0].__name__ == "pack_rows"
+    )
+    for cuda_major in (13, 12, 13):
+        binary = compile_kernel(kernel, parameters, dict(tile), capability, cuda_major)
+        is_from_13 = b"release 13." in Path(binary.path).read_bytes()  # that ptxas signs its cubins
+        assert is_from_13 == (min(own, cuda_major) == 13)
+        assert settings() == before
+    with pytest.raises(RuntimeError, match="no assembler for a CUDA 11 driver; update the driver"):
+        compile_kernel(kernel, parameters, dict(tile), capability, cuda_major=11)
+    assert settings() == before

@@ -1,11 +1,15 @@
 """Compiles a Triton kernel for a named architecture. It needs no GPU, PyTorch or C compiler."""
 
+import contextlib
 import re
+import threading
+from collections.abc import Iterator
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import triton
 from triton.backends.compiler import GPUTarget
+from triton.backends.nvidia import compiler as nvidia
 
 from .kernels.stack import for_each_problem
 from .tiles import Tile
@@ -27,6 +31,7 @@ OPTIONS = ("num_warps", "num_stages", "maxnreg")
 # unknown, so that they cause no recompilation.
 _STRIDES = ("d", "width")
 _MULTIPLE_OF_16 = [["tt.divisibility", 16]]
+_settings_lock = threading.Lock()  # Triton's settings are global
 
 
 Parameter: TypeAlias = tuple[Any, bool, bool | None]
@@ -80,16 +85,18 @@ def constants_of(kernel: Any, tile: Tile) -> tuple[int, ...]:
 
 
 def compile_kernel(
-    kernel: Any, parameters: tuple[Parameter, ...], tile: Tile, capability: int
+    kernel: Any, parameters: tuple[Parameter, ...], tile: Tile, capability: int, cuda_major: int
 ) -> Binary:
+    """Compile for a GPU of that compute capability, whose driver supports that CUDA release."""
     groups = [_group(*parameter) for parameter in parameters]
     options = {name: tile[name] for name in OPTIONS if name in tile}
-    compiled = triton.compile(
-        _source(kernel, groups, tile),
-        target=GPUTarget("cuda", capability, 32),
-        # A fused multiply-add would round a*a + b*b and b*b + a*a differently, and break ties.
-        options=options | {"enable_fp_fusion": False},
-    )
+    with _assembler_for(capability, cuda_major) as ptx_version:
+        compiled = triton.compile(
+            _source(kernel, groups, tile),
+            target=GPUTarget("cuda", capability, 32),
+            # A fused multiply-add would round a*a + b*b and b*b + a*a differently, and break ties.
+            options=options | {"enable_fp_fusion": False, "ptx_version": ptx_version},
+        )
     ptx, metadata = compiled.asm["ptx"], compiled.metadata
     entry = _entry_types(ptx)
     expected = ["u32" if kind == "i32" else "u64" for group in groups for kind, _ in group]
@@ -98,6 +105,32 @@ def compile_kernel(
         raise RuntimeError(f"{metadata.name} was compiled with unexpected parameters {entry}")
     path = compiled.metadata_group[f"{metadata.name}.cubin"]
     return Binary(metadata.name, path, ptx, 32 * metadata.num_warps, metadata.shared, n_scratch)
+
+
+@contextlib.contextmanager
+def _assembler_for(capability: int, cuda_major: int) -> Iterator[int]:
+    """Have Triton use a ptxas whose binaries the driver can load, and yield its PTX version.
+
+    Triton ships two and chooses by architecture alone, so a CUDA 12 driver may get CUDA 13's.
+    """
+    knobs = triton.knobs.nvidia
+    # Triton may memoise the assembler's version, which is part of the key of its cache on disk.
+    forget_version = getattr(nvidia.get_ptxas_version, "cache_clear", lambda: None)
+    with _settings_lock, knobs.scope():
+        offered = nvidia.get_ptxas(capability), knobs.ptxas, knobs.ptxas_blackwell
+        usable = [tool for tool in offered if int(tool.version.split(".")[0]) <= cuda_major]
+        if not usable:
+            raise RuntimeError(
+                f"Triton {triton.__version__} has no assembler for a CUDA {cuda_major} driver; "
+                f"update the driver, or set TRITON_PTXAS_PATH to CUDA {cuda_major}'s ptxas"
+            )
+        if usable[0] != offered[0]:
+            knobs.ptxas = knobs.ptxas_blackwell = usable[0].path
+        forget_version()
+        try:
+            yield nvidia.ptx_get_version(usable[0].version)
+        finally:
+            forget_version()
 
 
 def _group(

@@ -92,7 +92,9 @@ def _load(
     tile: tuple[tuple[str, int], ...],
     device: int,
 ) -> tuple[Any, Binary]:
-    binary = compile_kernel(kernel, parameters, dict(tile), _hardware(device).capability)
+    capability = _hardware(device).capability
+    cuda_major = cupy.cuda.runtime.driverGetVersion() // 1000
+    binary = compile_kernel(kernel, parameters, dict(tile), capability, cuda_major)
     function = cupy.RawModule(path=binary.path).get_function(binary.name)
     function.max_dynamic_shared_size_bytes = binary.shared_bytes
     return function, binary
