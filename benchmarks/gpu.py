@@ -1,50 +1,54 @@
-"""xpkmeans beside flashlib and a plain CuPy loop: whole calls, 25 iterations from the same centres.
+"""Whole calls on a GPU. They need CuPy, Triton, PyTorch, flashlib and scikit-image."""
 
-Needs a GPU, CuPy, Triton, PyTorch, flashlib and scikit-image. Prints Markdown tables.
-"""
-
-import argparse
-import itertools
 import statistics
-import sys
-import time
+from collections.abc import Callable
+from functools import partial
+from itertools import product, starmap
 
 import cupy
 import flashlib
+import numpy as np
 import torch
-from gpu_data import BATCH, KINDS, SHAPES, batch, problem
 
-from xpkmeans import assign, kmeans, kmeans_batched
+import xpkmeans
 
-ITERATIONS = 25
-TARGET_MEAN, TARGET_WORST, TARGET_BATCH = 2.0, 1.0, 2.0
+from .data import GPU_KINDS, gpu_rows, noise
+from .harness import ITERATIONS, Array, Report, Run, check, lloyd_options, script_output
+
+SHAPES = [
+    (10_000_000, 3, 64),
+    (10_000_000, 16, 16),
+    (1_000_000, 64, 64),
+    (8_192, 128, 1024),
+    (1_000_000, 128, 1024),
+    (1_000_000, 128, 4096),
+    (524_288, 256, 4096),
+    (1_000_000, 768, 1024),
+]
+DTYPES = ("float32", "float16")
+CHECKED_ROWS = 20_000
 
 
-def seconds(call, repeats):
-    """The median of `repeats` calls, after one to warm up."""
-    times = []
-    for _ in range(repeats + 1):
+def _seconds(
+    run: Run, call: Callable[[], object], runs: int, warm_up: Callable[[], object] | None = None
+) -> float:
+    """The median time until the GPU has finished, after `warm_up` or else one call."""
+
+    def finish(work: Callable[[], object]) -> None:
+        work()
         cupy.cuda.Device().synchronize()
-        start = time.perf_counter()
-        call()
-        cupy.cuda.Device().synchronize()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times[1:])
+
+    finish(warm_up or call)
+    return statistics.median(run.time(partial(finish, call), runs=runs, rest=0).times)
 
 
-def flash(X, centers, iterations=ITERATIONS):
+def _flash(X: Array, centers: Array, iterations: int = ITERATIONS) -> tuple[Array, ...]:
     start = torch.from_dlpack(centers.astype(X.dtype))  # a copy, since it is overwritten
-    return flashlib.flash_kmeans(
-        torch.from_dlpack(X),
-        centers.shape[-2],
-        max_iters=iterations,
-        tol=0.0,
-        init_centroids=start,
-        backend="triton",
-    )
+    options = {"max_iters": iterations, "tol": 0.0, "init_centroids": start, "backend": "triton"}
+    return flashlib.flash_kmeans(torch.from_dlpack(X), centers.shape[-2], **options)
 
 
-def plain_loop(X, centers, iterations=ITERATIONS):
+def _plain_loop(X: Array, centers: Array, iterations: int) -> None:
     k, step = len(centers), 2**28 // len(centers)
     for _ in range(iterations):
         norms = (centers * centers).sum(axis=1)
@@ -57,117 +61,120 @@ def plain_loop(X, centers, iterations=ITERATIONS):
         centers = cupy.where(counts > 0, sums / counts, centers).astype(X.dtype)
 
 
-def once(call):
-    """Slow contestants warm up on one iteration and are timed once."""
-    call(1)
-    cupy.cuda.Device().synchronize()
-    start = time.perf_counter()
-    call(ITERATIONS)
-    cupy.cuda.Device().synchronize()
-    return time.perf_counter() - start
+def _portable(X: Array, centers: Array, iterations: int) -> None:
+    xpkmeans.kmeans(X, len(centers), engine="portable", **lloyd_options(centers, iterations))
 
 
-def ceilings():
-    """The card's measured bytes a second and float16 operations a second."""
-    source = cupy.ones(2**28, dtype=cupy.float32)
-    target = cupy.empty_like(source)
-    square = torch.randn(8192, 8192, dtype=torch.float16, device="cuda")
-    bandwidth = 2 * source.nbytes / seconds(lambda: cupy.copyto(target, source), 5)
-    return bandwidth, 2 * 8192**3 / seconds(lambda: square @ square, 5)
+def _check_labels(X: Array, centers: Array, labels: Array) -> None:
+    """The first rows' labels must be the nearest centres by float64 differences."""
+    rows, centers = (torch.from_dlpack(each).double() for each in (X[:CHECKED_ROWS], centers))
+    table = torch.cdist(rows, centers, compute_mode="donot_use_mm_for_euclid_dist")
+    own = table.gather(1, torch.from_dlpack(labels[:CHECKED_ROWS]).long()[:, None])[:, 0]
+    check(int((own > table.min(dim=1).values).sum()) == 0, "a label is not the nearest centre")
 
 
-def count_wrong(X, centers, labels):
-    """Among the first 20,000 rows, labels that are not the nearest by float64 differences."""
-    rows = torch.from_dlpack(X[:20_000]).double()
-    table = torch.cdist(
-        rows, torch.from_dlpack(centers).double(), compute_mode="donot_use_mm_for_euclid_dist"
-    )
-    own = table.gather(1, torch.from_dlpack(labels[:20_000]).long()[:, None])[:, 0]
-    return int((own > table.min(dim=1).values).sum())
-
-
-def measure(kind, shape, dtype, limits, slow_peers):
-    X, start = problem(kind, shape, dtype)
-    n, d, k = shape
-
-    def ours(iterations=ITERATIONS, engine="auto"):
-        return kmeans(X, k, init=start, max_iter=iterations, tol=0, engine=engine)
-
+def _race(run: Run, fit: Callable, X: Array, k: int) -> tuple[object, Array, float, float]:
+    """Our checked result from k evenly spaced rows, those rows, our seconds and flashlib's."""
+    start = X[..., :: X.shape[-2] // k, :][..., :k, :].copy()
+    ours = partial(fit, X, k, **lloyd_options(start))
     result = ours()
-    assert result.engine == "cuda"
-    assert count_wrong(X, result.centers, result.labels) == 0
-    our_time, their_time = seconds(ours, 5), seconds(lambda: flash(X, start), 3)
+    check(result.engine == "cuda", f"the {result.engine} engine ran, not the CUDA engine")
+    arrays = X, result.centers, result.labels
+    for problem in zip(*arrays, strict=True) if X.ndim == 3 else [arrays]:
+        _check_labels(*problem)
+    return result, start, _seconds(run, ours, 5), _seconds(run, partial(_flash, X, start), 3)
 
-    shared = result.centers.astype(dtype)
-    exact, exact_costs = assign(X, shared)
-    theirs = cupy.from_dlpack(flash(X, shared, 1)[0]).ravel()
+
+def _share_mislabelled_by_flashlib(X: Array, centers: Array) -> float:
+    exact, exact_costs = xpkmeans.assign(X, centers)
+    theirs = cupy.from_dlpack(_flash(X, centers, 1)[0]).ravel()
     (differ,) = cupy.nonzero(theirs != exact)
-    gaps = X[differ].astype(cupy.float64) - shared[theirs[differ]]
-    wrong = int(((gaps * gaps).sum(axis=1).astype(cupy.float32) > exact_costs[differ]).sum())
-
-    floors = X.nbytes / limits[0], 2 * n * d * k / limits[1]
-    share = max(floors) * (result.n_iter + 1) / our_time
-    slow = ["", ""]
-    if slow_peers:
-        calls = (lambda count: plain_loop(X, start, count), lambda count: ours(count, "portable"))
-        slow = [f"{once(call) * 1e3:.0f}" for call in calls]
-    cells = [
-        f"{n:,} x {d}, {k}", kind, dtype, result.n_iter, f"{our_time * 1e3:.1f}",
-        f"{their_time * 1e3:.1f}", f"{their_time / our_time:.2f}", *slow, f"{wrong / n:.3%}",
-        f"{share:.0%} {'memory' if floors[0] > floors[1] else 'matrix'}",
-    ]  # fmt: skip
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
-    return their_time / our_time
+    gaps = X[differ].astype(cupy.float64) - centers[theirs[differ]]
+    costs = (gaps * gaps).sum(axis=1).astype(cupy.float32)
+    return int((costs > exact_costs[differ]).sum()) / len(X)
 
 
-def measure_batch(kind, dtype):
-    X, starts = batch(kind, dtype)
-
-    def ours():
-        return kmeans_batched(X, starts.shape[1], init=starts, max_iter=ITERATIONS, tol=0)
-
-    result = ours()
-    assert result.engine == "cuda"
-    assert not any(map(count_wrong, X, result.centers, result.labels))
-    our_time, their_time = seconds(ours, 5), seconds(lambda: flash(X, starts), 3)
-    cells = [
-        "{} problems of {:,} x {}, k={}".format(*BATCH), kind, dtype, f"{our_time * 1e3:.1f}",
-        f"{their_time * 1e3:.1f}", f"{their_time / our_time:.2f}", (result.n_relocated > 0).sum(),
-    ]  # fmt: skip
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
-    return their_time / our_time
+def _peak_rates(run: Run) -> tuple[float, float]:
+    """The card's measured bytes a second and float16 operations a second."""
+    source, side = cupy.ones(run.size(2**28, 2**20), dtype=cupy.float32), run.size(8192, 256)
+    target = cupy.empty_like(source)
+    square = torch.randn(side, side, dtype=torch.float16, device="cuda")
+    bandwidth = 2 * source.nbytes / _seconds(run, lambda: cupy.copyto(target, source), 5)
+    return bandwidth, 2 * side**3 / _seconds(run, lambda: square @ square, 5)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="leave out the two slow contestants")
-    quick = parser.parse_args().quick
-    limits = ceilings()
-    print(
-        f"{torch.cuda.get_device_name()}: {limits[0] / 1e12:.2f} TB/s copying, "
-        f"{limits[1] / 1e12:.0f} TFLOP/s multiplying float16\n\n"
-        "| n x d, k | data | dtype | iterations | xpkmeans, ms | flashlib, ms | ratio "
-        "| CuPy loop, ms | portable engine, ms | flashlib's wrong labels | share of the card |\n"
-        + "|---" * 11
-        + "|"
-    )
-    ratios = [
-        measure(kind, shape, dtype, limits, not quick and (kind, dtype) == ("photos", "float32"))
-        for shape, kind, dtype in itertools.product(SHAPES, KINDS, ("float32", "float16"))
-    ]
+def gpu_lloyd(run: Run) -> Report:
+    (bandwidth, flops), ratios = _peak_rates(run), []
+    header = "n x d, k", "data", "dtype", "iterations", "xpkmeans, ms", "flashlib, ms", "ratio"
+    header += "CuPy loop, ms", "portable engine, ms", "flashlib's wrong labels", "share of the card"
+    yield header
+    for (n, d, k), kind, dtype in product(starmap(run.shape, SHAPES), GPU_KINDS, DTYPES):
+        X = gpu_rows(kind, n, d, k).astype(dtype)
+        result, start, ours, theirs = _race(run, xpkmeans.kmeans, X, k)
+        ratios.append(theirs / ours)
+        times = [f"{ours * 1e3:.1f}", f"{theirs * 1e3:.1f}", f"{theirs / ours:.2f}"]
+        wrong = _share_mislabelled_by_flashlib(X, result.centers.astype(dtype))
+        for fit in (_plain_loop, _portable):  # slow: timed once, after a warm-up of one iteration
+            whole, warm_up = partial(fit, X, start, ITERATIONS), partial(fit, X, start, 1)
+            is_timed = (kind, dtype) == ("photos", "float32")
+            times.append(f"{_seconds(run, whole, 1, warm_up) * 1e3:.0f}" if is_timed else "")
+        floor, limit = max((X.nbytes / bandwidth, "memory"), (2 * n * d * k / flops, "matrix"))
+        share = f"{floor * (result.n_iter + 1) / ours:.0%} {limit}"
+        yield f"{n:,} x {d}, {k}", kind, dtype, result.n_iter, *times, f"{wrong:.3%}", share
     mean, worst = statistics.geometric_mean(ratios), min(ratios)
-    print(f"\nGeometric mean {mean:.2f} (target {TARGET_MEAN}), worst {worst:.2f} ({TARGET_WORST})")
-    print(
-        "\n| batch | data | dtype | xpkmeans, ms | flashlib, ms | ratio | problems repaired |\n"
-        + "|---" * 7
-        + "|"
-    )
-    batched = statistics.geometric_mean(
-        itertools.starmap(measure_batch, itertools.product(KINDS, ("float32", "float16")))
-    )
-    print(f"\nGeometric mean {batched:.2f} (target {TARGET_BATCH})")
-    return mean >= TARGET_MEAN and worst >= TARGET_WORST and batched >= TARGET_BATCH
+    yield f"Geometric mean: **{mean:.2f}x** flashlib. Worst case: {worst:.2f}x."
+    rates = f"{bandwidth / 1e12:.2f} TB/s copying, {flops / 1e12:.0f} TFLOP/s multiplying float16"
+    yield f"{torch.cuda.get_device_name()}: {rates}."
+    run.at_least("the geometric mean against flashlib", mean, 2)
+    run.at_least("the worst case against flashlib", worst, 1)
 
 
-if __name__ == "__main__":
-    sys.exit(not main())
+def gpu_batch(run: Run) -> Report:
+    b, (n, d, k), ratios = run.size(96, 4), run.shape(20_000, 8, 256), []
+    yield "batch", "data", "dtype", "xpkmeans, ms", "flashlib, ms", "ratio", "problems repaired"
+    for kind, dtype in product(GPU_KINDS, DTYPES):
+        X = gpu_rows(kind, b * n, d, k).astype(dtype).reshape(b, n, d)
+        result, _, ours, theirs = _race(run, xpkmeans.kmeans_batched, X, k)
+        ratios.append(theirs / ours)
+        times = f"{ours * 1e3:.1f}", f"{theirs * 1e3:.1f}", f"{theirs / ours:.2f}"
+        repaired = (result.n_relocated > 0).sum()
+        yield f"{b} problems of {n:,} x {d}, k={k}", kind, dtype, *times, repaired
+    mean = statistics.geometric_mean(ratios)
+    yield f"Geometric mean: **{mean:.2f}x** flashlib. {torch.cuda.get_device_name()}."
+    run.at_least("the geometric mean against flashlib", mean, 2)
+
+
+PLACEMENT_SHAPES = [
+    (10_000, 16, 16),
+    (100_000, 16, 16),
+    (100_000, 64, 256),
+    (1_000_000, 3, 64),
+    (60_000, 784, 10),
+    (1_000_000, 64, 64),
+    (10_000_000, 16, 16),
+    (100_000, 128, 1024),
+    (1_000_000, 128, 1024),
+]
+FIRST_CALL_SCRIPT = """
+import time, numpy, xpkmeans
+X = numpy.random.default_rng(0).random((100_000, 64), dtype="float32")
+start = time.perf_counter()
+xpkmeans.kmeans(X, 256, init=X[:256], max_iter=1, device={!r})
+print(time.perf_counter() - start)
+"""
+
+
+def gpu_placement(run: Run) -> Report:
+    scripts = [FIRST_CALL_SCRIPT.format(device) for device in ("cpu", "cuda")]
+    *_, cpu, gpu = map(script_output, 2 * scripts)  # the first round fills the compilers' caches
+    yield "n x d, k", "`kmeans`, CPU, ms", "GPU", "`assign`, CPU, ms", "GPU"
+    for n, d, k in starmap(run.shape, PLACEMENT_SHAPES):
+        X = noise(n, d, np.random.default_rng(0))
+        fit = partial(xpkmeans.kmeans, X, k, **lloyd_options(X[:k]))
+        cases = product((fit, partial(xpkmeans.assign, X, X[:k])), ("cpu", "cuda"))
+        times = (_seconds(run, partial(call, device=device), 1) for call, device in cases)
+        yield f"{n:,} x {d}, {k}", *(f"{time * 1e3:.1f}" for time in times)
+    yield (
+        f"The first call of a process, with kernels cached, takes {cpu:.2f} s on the CPU and "
+        f"{gpu:.2f} s on the GPU. {torch.cuda.get_device_name()}."
+    )

@@ -1,0 +1,20 @@
+"""The two things that the benchmarks need and the public API does not offer."""
+
+import numpy as np
+
+from xpkmeans._algorithm.seeding import SEEDINGS
+from xpkmeans._data import Data
+from xpkmeans._engines.cpu import CpuEngine
+
+
+def seed_centers(init: str, X: np.ndarray, k: int, seed: int) -> np.ndarray:
+    """The starting centres for float32 rows on the CPU engine, with no iteration after them."""
+    engine = CpuEngine(Data(X, None, np, "cpu", np.float32, np.float64))
+    return SEEDINGS[init](engine, k, np.random.default_rng(seed))
+
+
+def reduction_fan_in() -> int:
+    """How many chunks' statistics one Dask task adds up."""
+    from xpkmeans._engines.shards.cluster import BRANCHES  # imports Dask
+
+    return BRANCHES
