@@ -1,4 +1,4 @@
-"""The CPU engine's filters, bounds and running sums, on every path that its plans can take."""
+"""The CPU engine's filters, bounds and running sums, on every path that its layouts can take."""
 
 import tracemalloc
 
@@ -8,19 +8,18 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from xpkmeans._data import Data
-from xpkmeans._engines.cpu import CpuEngine, frames, labeller, moments, pool
-from xpkmeans._engines.cpu.filter import difference_frame
-from xpkmeans._engines.cpu.plan import Plan
-from xpkmeans._engines.cpu.tuning import PANEL
+from xpkmeans._engines.cpu import CpuEngine, accumulator, labeller, quantiser
+from xpkmeans._engines.cpu.tuning import PANEL, SearchLayout
+from xpkmeans._runtime.cores import thread_limit
 
 pytestmark = pytest.mark.needs("cpu")
 
 N, K = 1001, 3 * PANEL + 5
-PLANS = {
-    "all centres": Plan(False, 4 * PANEL, True, 96),
-    "all centres, with neighbours": Plan(False, 4 * PANEL, True, 96),
-    "a bound a panel": Plan(True, PANEL, True, 96),
-    "shared bounds, points packed anew": Plan(True, 3 * PANEL, False, 96),
+LAYOUTS = {
+    "all centres": SearchLayout(False, 4 * PANEL, True, 96),
+    "all centres, with neighbours": SearchLayout(False, 4 * PANEL, True, 96),
+    "a bound a panel": SearchLayout(True, PANEL, True, 96),
+    "shared bounds, points packed anew": SearchLayout(True, 3 * PANEL, False, 96),
 }
 DATA = {
     "noise": lambda X: X,
@@ -39,26 +38,28 @@ def engine_on(X, weights=None, **options):
     return CpuEngine(Data(X, weights, np, "cpu", X.dtype, np.float64, **options))
 
 
-@pytest.fixture(params=PLANS)
-def plan(request, monkeypatch):
-    monkeypatch.setattr(labeller, "plan", lambda *shape: PLANS[request.param])
-    monkeypatch.setattr("xpkmeans._engines.cpu.engine.repays_filter", lambda *shape: True)
-    monkeypatch.setattr(labeller, "repays_grouping", lambda *shape: True)
-    monkeypatch.setattr(labeller, "repays_neighbours", lambda *shape: "neighbours" in request.param)
+@pytest.fixture(params=LAYOUTS)
+def layout(selection, monkeypatch):
+    monkeypatch.setattr(labeller, "choose_layout", lambda *shape: LAYOUTS[selection.param])
+    monkeypatch.setattr("xpkmeans._engines.cpu.engine.should_filter", lambda *shape: True)
+    monkeypatch.setattr(labeller, "should_group", lambda *shape: True)
+    monkeypatch.setattr(
+        labeller, "should_find_neighbours", lambda *shape: "neighbours" in selection.param
+    )
 
 
 @pytest.fixture(params=["as they prove fit", "integers", "products", "differences"])
-def coordinates(request, monkeypatch):
-    """But for the first, a frame stays however coarse it proves."""
-    if request.param != "as they prove fit":
-        monkeypatch.setattr(labeller, "spare_checks", lambda d, k: np.inf)
-    if request.param == "products":
-        monkeypatch.setattr(frames, "MULTIPLIES_PAIRS", False)
-    if request.param == "differences":
+def coordinates(selection, monkeypatch):
+    """Except in the first case, the quantiser stays however coarse it proves."""
+    if selection.param != "as they prove fit":
+        monkeypatch.setattr(labeller, "recheck_allowance", lambda d, k: np.inf)
+    if selection.param == "products":
+        monkeypatch.setattr(quantiser, "MULTIPLIES_PAIRS", False)
+    if selection.param == "differences":
         monkeypatch.setattr(
-            frames.Frames,
+            quantiser.Calibration,
             "fastest_for",
-            lambda self, centers: difference_frame(self.floats, centers.shape[1]),
+            lambda self, centers: quantiser.difference_quantiser(self.floats, centers.shape[1]),
         )
 
 
@@ -77,17 +78,17 @@ def wander(X, rng):
 
 def assert_bounds_hold(engine, centers):
     state = engine._labeller
-    space, frame, book = state._workspaces[0], state._frame, state._book
+    space, used, book = state._workspaces[0], state._quantiser, state._book
     blocks, rows = np.divmod(np.arange(N), len(space.lowest))
     distances = np.sqrt(oracle.squared_distances(engine.data.X, centers))
-    distances *= frame.scale * float(frame.gain)
+    distances *= used.scale * float(used.gain)
     own = np.arange(N), engine.labels
     assert (space.upper[blocks, rows] >= distances[own]).all()
     distances[own] = np.inf
     assert (space.lower[blocks, :, rows][:, book.group_at[book.slot_of]] <= distances).all()
 
 
-@pytest.mark.usefixtures("plan", "coordinates")
+@pytest.mark.usefixtures("layout", "coordinates")
 @pytest.mark.parametrize("d", [3, 21])
 @pytest.mark.parametrize("kind", DATA)
 def test_bounds_hold_and_labels_are_exact_however_centres_move(kind, d, rng):
@@ -103,26 +104,26 @@ def test_bounds_hold_and_labels_are_exact_however_centres_move(kind, d, rng):
             engine.adopt(np.where(np.arange(N) % 7, expected, turn).astype(np.int32), centers)
 
 
-@pytest.mark.usefixtures("plan")
+@pytest.mark.usefixtures("layout")
 @pytest.mark.parametrize("scale", [1, 1e-19])
-def test_centres_near_the_origin_get_finer_integers_and_stay_exact(scale, rng, monkeypatch):
-    monkeypatch.setattr(labeller, "spare_checks", lambda d, k: np.inf)
+def test_centres_near_the_origin_get_a_larger_scale_and_stay_exact(scale, rng, monkeypatch):
+    monkeypatch.setattr(labeller, "recheck_allowance", lambda d, k: np.inf)
     X, centers = rng.normal(size=(N, 90)), rng.normal(size=(K, 90)) / 50
     X[::2] /= 2
     X, centers = (X * scale).astype("f4"), (centers * scale).astype("f4")
-    engine, finenesses = engine_on(X), []
+    engine, scales = engine_on(X), []
     for given in (X[-K:], centers, centers * 1.01, centers + 1e-4 * scale, centers * 30):
         engine.step(given)
         assert_array_equal(engine.labels, oracle.nearest(X, given))
         assert_array_equal(engine.nearest(given), engine.labels)
         assert_bounds_hold(engine, given)
-        finenesses.append(engine._labeller._frame.fineness)
-    assert (finenesses[1] > 2) == frames.MULTIPLIES_PAIRS
+        scales.append(engine._labeller._quantiser.center_scale)
+    assert (scales[1] > 2) == quantiser.MULTIPLIES_PAIRS
 
 
-@pytest.mark.usefixtures("plan")
+@pytest.mark.usefixtures("layout")
 def test_near_ties_between_centres_near_the_origin_are_decided_exactly(rng, monkeypatch):
-    monkeypatch.setattr(labeller, "spare_checks", lambda d, k: np.inf)
+    monkeypatch.setattr(labeller, "recheck_allowance", lambda d, k: np.inf)
     centers, X = rng.normal(size=(2, 40)) / 10, rng.normal(size=(20_000, 40))
     across = centers[1] - centers[0]
     X -= np.outer((X - centers.mean(axis=0)) @ across / (across @ across), across)
@@ -135,8 +136,8 @@ def test_near_ties_between_centres_near_the_origin_are_decided_exactly(rng, monk
 @pytest.mark.parametrize("kind", ["noise", "ties"])
 def test_without_a_filter_labels_and_costs_have_the_same_bits(kind, d, rng, monkeypatch):
     X, outcomes = DATA[kind](rng.normal(size=(N, d))), []
-    for repays in (True, False):
-        monkeypatch.setattr("xpkmeans._engines.cpu.engine.repays_filter", lambda *_, r=repays: r)
+    for filters in (True, False):
+        monkeypatch.setattr("xpkmeans._engines.cpu.engine.should_filter", lambda *_, r=filters: r)
         engine = engine_on(X)
         moved = [float(engine.step(centers).moved) for centers in (X[:K], X[:K] * 0.9)]
         outcomes.append((moved, engine.labels, *engine.assign(X[-K:] / 3)))
@@ -145,16 +146,16 @@ def test_without_a_filter_labels_and_costs_have_the_same_bits(kind, d, rng, monk
 
 
 @pytest.mark.parametrize(("offset", "factor"), [(0, 1), (1e4, -1)])
-def test_far_groups_get_a_frame_of_differences(offset, factor, rng):
+def test_far_groups_are_scored_by_differences(offset, factor, rng):
     X = rng.normal(size=(5000, 21))
     X += offset * np.sign(X[:, :1])
     engine = engine_on(X)
     engine.step(X[:K])
-    assert np.sign(engine._labeller._frame.rounding.factor) == factor
+    assert np.sign(engine._labeller._quantiser.bound.factor) == factor
     assert_array_equal(engine.labels, oracle.nearest(X, X[:K]))
 
 
-@pytest.mark.usefixtures("plan", "coordinates")
+@pytest.mark.usefixtures("layout", "coordinates")
 def test_bounds_do_spare_rows_a_search(rng):
     centers = rng.normal(size=(K, 8))
     X = centers[np.arange(N) % K] + rng.normal(size=(N, 8)) / 100
@@ -168,7 +169,7 @@ def test_bounds_do_spare_rows_a_search(rng):
 
 @pytest.mark.parametrize("knows_neighbours", [False, True])
 def test_neighbours_spare_rows_a_search_when_a_far_centre_moves(knows_neighbours, rng, monkeypatch):
-    monkeypatch.setattr(labeller, "repays_neighbours", lambda *shape: knows_neighbours)
+    monkeypatch.setattr(labeller, "should_find_neighbours", lambda *shape: knows_neighbours)
     centers = np.stack((np.arange(20.0), np.zeros(20)), axis=1)
     X = centers[np.arange(20_000) % 20] + rng.normal(size=(20_000, 2)) / 100
     engine = engine_on(X)
@@ -192,11 +193,11 @@ def test_spare_bytes_limit_the_memory_and_change_no_label(d, k, spare_per_row, r
         limited.step(centers)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < (18 + spare_per_row) * len(X) + 56 * k * d + 300_000 * pool.thread_limit()
+    assert peak < (18 + spare_per_row) * len(X) + 56 * k * d + 300_000 * thread_limit()
     assert_array_equal(limited.labels, free.labels)
 
 
-@pytest.mark.usefixtures("plan", "coordinates")
+@pytest.mark.usefixtures("layout", "coordinates")
 def test_assign_is_exact_beside_rows_that_are_far_or_not_finite(rng):
     X = rng.normal(size=(N, 21))
     centers, spoilt = X[-K:].copy(), np.arange(0, 64, 8)
@@ -227,6 +228,6 @@ def test_sums_recover_from_an_extreme_visitor(extreme, dtype, rng):
 
 
 def test_sums_of_many_rows_in_many_rounds_keep_every_bit(monkeypatch):
-    monkeypatch.setattr(moments, "ROUND_VALUES", 300_007)
+    monkeypatch.setattr(accumulator, "ROUND_VALUES", 300_007)
     tally = engine_on(np.full((2_000_000, 1), 0.1)).step(np.zeros((1, 1)))
     assert_allclose(tally.offsets / tally.weights, 0.1, rtol=2.0**-51)

@@ -18,7 +18,7 @@ MAX_ABS = """
     exec(os.environ["PRELUDE"])
     from xpkmeans._engines.cpu import describe, engine
     X = engine.readable(np.full((9, 2), 3, os.environ["DTYPE"]))
-    value, is_cached = float(engine._max_abs(X, 1)), bool(engine.write_peaks.stats.cache_hits)
+    value, is_cached = float(engine._max_abs(X, 1)), bool(engine.write_max_abs.stats.cache_hits)
     print(json.dumps([value, is_cached, describe()["cache folder"]]))
 """
 COMPILED, LOADED = [3, False], [3, True]
@@ -32,7 +32,7 @@ def max_abs(cache="", dtype="float64", prelude="", **variables):
 
 
 def kernel_files(cache):
-    return set(cache.rglob("write_peaks*"))
+    return set(cache.rglob("write_max_abs*"))
 
 
 @pytest.fixture(scope="module")
@@ -100,7 +100,7 @@ def test_a_read_only_install_caches_in_the_home_folder_or_nowhere(package, tmp_p
     if is_zipped:
         site = shutil.make_archive(tmp_path / "site", "zip", site)
     else:  # a file in the way stops even root, whom permissions would not
-        (package / "_engines" / "cpu" / "__pycache__").touch()
+        (package / "_runtime" / "__pycache__").touch()
     variables = {"PYTHONPATH": str(site), "HOME": str(home), "XDG_CACHE_HOME": str(home)}
     assert Path(max_abs(**variables)[2]).is_relative_to(home)
     assert max_abs(**variables)[:2] == LOADED
@@ -112,7 +112,7 @@ def test_a_read_only_install_caches_in_the_home_folder_or_nowhere(package, tmp_p
 
 def test_a_change_to_a_callee_in_another_file_is_not_hidden_by_the_cache(package, cache):
     assert max_abs(cache, PYTHONPATH=str(package.parent))[:2] == LOADED
-    callee = package / "_engines" / "cpu" / "simd" / "rows.py"
+    callee = package / "_runtime" / "simd" / "memory.py"
     doubled = "    return builder.fadd(values, values)\n"
     callee.write_text(callee.read_text().replace("    return values\n", doubled))
     assert max_abs(cache, PYTHONPATH=str(package.parent))[:2] == [6, False]

@@ -9,8 +9,8 @@ import pytest
 from samples import blobs
 
 import xpkmeans
-from xpkmeans._engines.cpu import jit, pool
-from xpkmeans._engines.cpu.simd.target import VECTOR_BITS
+from xpkmeans._runtime import jit, threads
+from xpkmeans._runtime.simd.primitive import VECTOR_BITS
 
 pytestmark = pytest.mark.needs("cpu")
 
@@ -32,10 +32,10 @@ FITS = """
 ASSEMBLY = """
     import numpy as np
     from xpkmeans._data import Data
-    from xpkmeans._engines.cpu import CpuEngine, frames, labeller
+    from xpkmeans._engines.cpu import CpuEngine, labeller, quantiser
     labeller.Job = labeller.run = lambda *arguments: None
     X = np.random.default_rng(0).random((9999, 64))
-    for frames.MULTIPLIES_PAIRS in (True, False):
+    for quantiser.MULTIPLIES_PAIRS in (True, False):
         CpuEngine(Data(X, None, np, "cpu", np.float64, np.float64)).nearest(X[:99])
     print(*labeller.label_blocks.inspect_asm().values())
 """
@@ -80,7 +80,7 @@ def test_a_variant_fixes_the_types_of_all_arguments(monkeypatch, rng):
         assert seen.setdefault((compiled, variant), types) == types
         return jit.entry_point(compiled, variant, *arguments)
 
-    monkeypatch.setattr(pool, "entry_point", checked)
+    monkeypatch.setattr(threads, "entry_point", checked)
     for dtype in ("float32", "float64", "uint8"):
         for n, d, k in (9000, 1, 1), (9000, 3, 2), (9000, 3, 30), (400, 140, 2), (2000, 40, 200):
             X = np.clip(99 + 40 * blobs(n, d, 7), 1, 255).astype(dtype)

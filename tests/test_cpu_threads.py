@@ -15,8 +15,9 @@ import pytest
 from samples import blobs
 
 import xpkmeans
-from xpkmeans._engines.cpu import describe, pool
+from xpkmeans._engines.cpu import describe
 from xpkmeans._runtime import cores
+from xpkmeans._runtime import threads as pool
 
 pytestmark = pytest.mark.needs("cpu")
 
@@ -111,7 +112,7 @@ def test_jobs_that_pause_often_give_the_same_bits(threads, monkeypatch):
     oracle.assert_same_bits(fit(), expected)
 
 
-def test_several_callers_share_the_helpers(monkeypatch):
+def test_several_callers_share_the_workers(monkeypatch):
     monkeypatch.setattr(cores, "usable_cores", lambda: 3)
     fit = partial(xpkmeans.kmeans, blobs(20_000, 9, 7), device="cpu", random_state=0)
     sizes = [2, 5, 40, 70] * 4
@@ -121,7 +122,7 @@ def test_several_callers_share_the_helpers(monkeypatch):
             oracle.assert_same_bits(result, expected[k])
 
 
-def seconds_of_idle_helpers():
+def seconds_of_idle_workers():
     xpkmeans.kmeans(blobs(200_000, 8, 7), 20, init="random", max_iter=3, device="cpu")
     time.sleep(0.5)  # a BLAS spins for a while too
     before = time.process_time()
@@ -129,5 +130,5 @@ def seconds_of_idle_helpers():
     return time.process_time() - before
 
 
-def test_helpers_sleep_after_a_fit():
-    assert fresh.call(seconds_of_idle_helpers) < 0.1
+def test_workers_sleep_after_a_fit():
+    assert fresh.call(seconds_of_idle_workers) < 0.1

@@ -38,7 +38,7 @@ def distances_on(
     ready = prepare(X, site, demand, is_spherical=is_spherical, centers=centers)
     data, half_scale = ready.engine.data, ready.half_scale
     if ready.engine.name == "cpu" and not X.is_sparse:
-        from .._engines.cpu.table import distance_table
+        from .._engines.cpu.exact import distance_table
 
         return ready.export_rows(data.map_rows(distance_table, ready.centers, half_scale or 1.0))
     return ready.export_rows(data.map_rows(_table, ready.centers, half_scale, rows))

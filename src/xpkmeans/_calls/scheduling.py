@@ -91,11 +91,12 @@ def _stacked(work: Work, stack_site: Site, site: Site, problems: range) -> Itera
 
 
 def _on_threads(work: Work, site: Site) -> Iterator[Part]:
-    from .._engines.cpu import plan, pool
+    from .._engines.cpu.tuning import search_work
+    from .._runtime.threads import threads_for
 
     b, n, d = work.batch.X.shape
-    n_threads, size = min(thread_limit(), b), plan.search_work(n, d, work.k)
-    if size < _THREAD_WORK or n_threads < max(pool.threads_for(size), 2):
+    n_threads, size = min(thread_limit(), b), search_work(n, d, work.k)
+    if size < _THREAD_WORK or n_threads < max(threads_for(size), 2):
         yield from (work.alone(site, p, None) for p in range(b))  # each on the engine's threads
         return
     cancelled = threading.Event()

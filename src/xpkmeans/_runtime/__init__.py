@@ -1,1 +1,10 @@
-"""Compiling kernels and running them on threads. Only this package uses Numba's internals."""
+"""Compiling kernels and running them on threads. Only this package imports Numba and llvmlite.
+
+availability    whether kernels can run at all
+cores           how many threads a call may use
+jit             decorators that compile kernels, and the cache on disk
+threads         the thread pool, and how a kernel claims its tasks
+simd            vector types and operations
+
+The first two can be imported without Numba.
+"""

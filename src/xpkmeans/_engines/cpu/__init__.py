@@ -1,18 +1,24 @@
-"""The CPU engine: Numba kernels over NumPy arrays. docs/cpu-engine.md explains it.
+"""The CPU engine: Numba kernels over NumPy arrays.
 
-engine                       the protocol; start here
-labeller, labelling          a pass over blocks of rows, in these stages:
-  bounds, neighbours           skip the rows and panels that cannot change
-  filter, frames               cheap coordinates, and their rounding bound
-  search_all, search_panels    score the rest against the `codebook`
-  verdict                      settle close calls by `exact` costs
-unfiltered                   takes their place where exact costs alone are faster
-moments, sums                running sums, changed by the rows that moved
-stride                       the means, and from them the next iteration
-table                        all the distances, for `transform`
-plan, tuning                 every choice that affects only speed
-pool, tasks                  threads
-jit, simd                    compiling and explicit vectors
+Labels are exact, yet few distances are computed exactly. A pass takes the rows in blocks:
+
+1. Bounds (Hamerly, or Yinyang for many centres) skip what the centres' moves cannot have changed.
+2. A filter scores the rest in 16-bit integers or float32, with a proven bound on its error.
+3. A recheck in float64 decides the rows whose two best scores are within that error.
+
+An accumulator then updates the cluster statistics from the rows that moved. Kernels allocate
+nothing, and the number of threads never changes a bit. docs/cpu-engine.md derives the bounds.
+
+engine         the engine protocol; start here
+labeller       a pass over X, built from the next four
+bounds         stage 1
+quantiser      the filter's coordinates and error bounds
+codebook       the centres, packed for the filter
+search         stages 2 and 3
+exact          float64 distances, and labels without the filter for small jobs
+accumulator    the cluster statistics
+fused          whole iterations without Python
+tuning         every choice that affects only speed
 """
 
 from .engine import CpuEngine, describe, self_check

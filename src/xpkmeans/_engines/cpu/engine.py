@@ -1,4 +1,4 @@
-"""The engine protocol, in terms of the kernels."""
+"""The engine protocol, in terms of a labeller and an accumulator."""
 
 import math
 from functools import cached_property
@@ -8,30 +8,27 @@ import numpy as np
 from ..._data import Data
 from ..._namespace import Array
 from ..._runtime.cores import thread_limit
+from ..._runtime.jit import cache_folder, kernel
+from ..._runtime.simd.arithmetic import least, magnitude, minimum, multiply_add, total
+from ..._runtime.simd.memory import SWEEP, read, readable
+from ..._runtime.simd.primitive import VECTOR_BITS
+from ..._runtime.threads import Tasks, bind, claim, run, run_once, threads_for
 from ..protocol import Engine, Stride, Tally
-from .exact import write_costs
-from .frames import Frames
-from .jit import cache_folder
-from .labeller import Labeller, new_labels
-from .moments import Moments, Rows
-from .peak import write_peaks
-from .plan import cost_rows, reading_work, repays_filter, spare_bytes
-from .pool import bind, run, share, threads_for
-from .simd.memory import SWEEP
-from .simd.rows import readable
-from .simd.target import VECTOR_BITS
-from .stride import Strider
-from .tuning import SCAN_VALUES
-from .unfiltered import Unfiltered
+from .accumulator import CpuAccumulator, LabelledRows
+from .exact import ExactLabeller, write_costs
+from .fused import FusedIterations
+from .labeller import FilteredLabeller, new_labels
+from .quantiser import Calibration
+from .tuning import PANEL, SCAN_VALUES, cost_rows, reading_work, should_filter, spare_bytes
 
 _NO_LABELS, _NO_COSTS = np.empty(0, np.int32), np.empty(0)
 
 
 class CpuEngine(Engine):
     name = "cpu"
-    _labeller: Labeller | Unfiltered | None
-    _moments: Moments | None
-    _strider: Strider | None
+    _labeller: FilteredLabeller | ExactLabeller | None
+    _accumulator: CpuAccumulator | None
+    _fused: FusedIterations | None
 
     def __init__(self, data: Data) -> None:
         super().__init__(data)
@@ -40,7 +37,7 @@ class CpuEngine(Engine):
         self._weights = readable(np.ascontiguousarray(weights, float))
         self._reading_work, self._spare = reading_work(*data.X.shape), spare_bytes(data)
         self._peak: Array | None = None
-        self._frames: Frames | None = None
+        self._calibration: Calibration | None = None
         self.forget()
 
     def peak(self) -> Array:
@@ -71,66 +68,66 @@ class CpuEngine(Engine):
         return math.fsum(totals.tolist())
 
     def step(self, centers: Array) -> Tally:
-        labeller, moments = self._take_state()
+        labeller, accumulator = self._take_state()
         if labeller is None:
             if not self._start_labels():
                 self._previous[:] = self._labels
             labeller = self._new_labeller(centers, self._labels, previous=self._previous)
         labeller.label(centers)
-        if moments is None:
-            moments = self._sum_afresh(centers, len(self._X))
+        if accumulator is None:
+            accumulator = self._sum_afresh(centers, len(self._X))
         else:
-            run(*moments.jobs)
-            moments.mend(centers)
-        moments.tally.moved[()] = sum(moments.moves.tolist())
-        self._labeller, self._moments = labeller, moments
-        return moments.tally
+            run(*accumulator.jobs)
+            accumulator.rebuild_stale(centers)
+        accumulator.tally.moved[()] = sum(accumulator.moves.tolist())
+        self._labeller, self._accumulator = labeller, accumulator
+        return accumulator.tally
 
     def stride(self, centers: Array, history: list[float], most: int, tol: float) -> Stride:
-        if is_first := self._labeller is None or self._moments is None:
+        if is_first := self._labeller is None or self._accumulator is None:
             self.step(centers)
-        labeller, moments = self._take_state()
+        labeller, accumulator = self._take_state()
         assert labeller is not None
-        assert moments is not None
-        self._strider = self._strider or Strider(self.data, labeller, moments)
-        stride = self._strider.stride(centers, history, most, tol, is_first)
-        self._labeller, self._moments = labeller, moments
+        assert accumulator is not None
+        self._fused = self._fused or FusedIterations(self.data, labeller, accumulator)
+        stride = self._fused.advance(centers, history, most, tol, is_first)
+        self._labeller, self._accumulator = labeller, accumulator
         return stride
 
     def adopt(self, labels: Array, anchors: Array) -> Tally:
-        self._moments = self._strider = None
+        self._accumulator = self._fused = None
         is_first = self._start_labels()
         has_moved = labels != self.labels
         if self._labeller is not None:
             self._labeller.drop_bounds(np.flatnonzero(has_moved))
         self.labels[:] = labels
         n_moved = len(labels) if is_first else int(np.count_nonzero(has_moved))
-        self._moments = self._sum_afresh(anchors, n_moved)
-        return self._moments.tally
+        self._accumulator = self._sum_afresh(anchors, n_moved)
+        return self._accumulator.tally
 
     def forget(self) -> None:
         self.labels = self._labels = self._previous = _NO_LABELS
-        self._labeller = self._moments = self._strider = None
+        self._labeller = self._accumulator = self._fused = None
 
     @cached_property
     def _readers(self) -> int:
-        """The threads that a plain pass over X repays."""
+        """The number of threads for a plain pass over X."""
         return threads_for(self._reading_work)
 
     def _write_costs(self, centers: Array, labels: Array, costs: Array, totals: Array) -> None:
         X, centers, size = self._X, np.array(centers, float, order="C"), cost_rows(self._X.shape[1])
         inputs = X, centers, labels, self._weights[None], size
         call = bind(write_costs, X.dtype, *inputs, costs, totals)
-        share(-(-len(X) // size), self._reading_work, [call] * self._readers)
+        run_once(-(-len(X) // size), self._reading_work, [call] * self._readers)
 
-    def _take_state(self) -> tuple[Labeller | Unfiltered | None, Moments | None]:
-        """A pass puts it back when it is through, so an interrupted one leaves none half done."""
-        state = self._labeller, self._moments
-        self._labeller = self._moments = None
+    def _take_state(self) -> tuple[FilteredLabeller | ExactLabeller | None, CpuAccumulator | None]:
+        """Remove the state until a pass completes, so that Ctrl-C leaves none half updated."""
+        state = self._labeller, self._accumulator
+        self._labeller = self._accumulator = None
         return state
 
     def _start_labels(self) -> bool:
-        """Make room for labels. True if there were none."""
+        """Allocate the labels if there are none, and return whether it did."""
         if len(self.labels):
             return False
         n = len(self._X)
@@ -138,28 +135,28 @@ class CpuEngine(Engine):
         self.labels = self._labels[:n]
         return True
 
-    def _sum_afresh(self, anchors: Array, n_moved: int) -> Moments:
-        self._strider = None
-        rows = Rows(self._X, self._weights, self._labels, self._previous)
-        moments = Moments(rows, anchors, self._spare)
-        moments.tally.moved[()] = moments.moves[0] = n_moved
-        return moments
+    def _sum_afresh(self, anchors: Array, n_moved: int) -> CpuAccumulator:
+        self._fused = None
+        rows = LabelledRows(self._X, self._weights, self._labels, self._previous)
+        accumulator = CpuAccumulator(rows, anchors, self._spare)
+        accumulator.tally.moved[()] = accumulator.moves[0] = n_moved
+        return accumulator
 
     def _new_labeller(
         self, centers: Array, labels: Array, previous: Array = _NO_LABELS, costs: Array = _NO_COSTS
-    ) -> Labeller | Unfiltered:
+    ) -> FilteredLabeller | ExactLabeller:
         (n, d), k = self._X.shape, len(centers)
-        if not repays_filter(n, d, k, len(previous) > 0):
-            return Unfiltered(self._X, k, labels, previous, costs)
-        self._frames = self._frames or Frames(self.data, centers)
-        return Labeller(self._X, k, self._frames, self._spare, labels, previous, costs)
+        if not should_filter(n, d, k, len(previous) > 0):
+            return ExactLabeller(self._X, k, labels, previous, costs)
+        self._calibration = self._calibration or Calibration(self.data, centers)
+        return FilteredLabeller(self._X, k, self._calibration, self._spare, labels, previous, costs)
 
 
 def _max_abs(X: Array, n_threads: int) -> Array:
-    peaks = np.empty(-(-X.size // SCAN_VALUES))
-    call = bind(write_peaks, X.dtype, X.reshape(1, -1), peaks)
-    share(len(peaks), reading_work(1, X.size), [call] * n_threads)
-    return np.asarray(peaks.max())
+    maxima = np.empty(-(-X.size // SCAN_VALUES))
+    call = bind(write_max_abs, X.dtype, X.reshape(1, -1), maxima)
+    run_once(len(maxima), reading_work(1, X.size), [call] * n_threads)
+    return np.asarray(maxima.max())
 
 
 def self_check() -> None:
@@ -175,3 +172,16 @@ def describe() -> dict[str, str]:
         "vector width": f"{VECTOR_BITS} bits",
         "cache folder": str(cache_folder() or "none is writable, so each process compiles"),
     }
+
+
+@kernel
+def write_max_abs(values: Array, maxima: Array, tasks: Tasks) -> None:
+    """The largest magnitude in each `SCAN_VALUES` of one long row; NaN if any is not finite."""
+    for task in claim(tasks):
+        first = task * SCAN_VALUES
+        lowest = poison = read(PANEL, values, 0, first) * 0
+        for column in range(first, minimum(first + SCAN_VALUES, values.size), PANEL):
+            vector = read(PANEL, values, 0, column)
+            lowest = minimum(0 - magnitude(vector), lowest)
+            poison = multiply_add(vector, 0, poison)
+        maxima[task] = total(poison) - least(lowest)

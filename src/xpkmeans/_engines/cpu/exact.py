@@ -1,19 +1,60 @@
-"""Squared distances by direct differences in float64: the arithmetic that defines "nearest"."""
+"""Distances by direct differences in float64: costs, labels without the filter, and tables."""
+
+from functools import partial
 
 import numpy as np
 
+from ..._data import Data
 from ..._namespace import Array
-from .jit import Index, inline, kernel, routine
-from .simd.arithmetic import fill, lane_numbers, minimum, pairwise_total, to_float64, total, where
-from .simd.memory import LANES, load
-from .simd.primitive import keep_rolled
-from .simd.rows import prefetch_row, read, read_inside
-from .tasks import Tasks, claim
+from ..._runtime.jit import Index, inline, kernel, routine
+from ..._runtime.simd.arithmetic import (
+    Vector,
+    fill,
+    lane,
+    lane_numbers,
+    minimum,
+    multiply_add,
+    pairwise_total,
+    sqrt,
+    to_float64,
+    to_int32,
+    total,
+    transposed,
+    where,
+)
+from ..._runtime.simd.memory import (
+    CACHE_LINE,
+    LANES,
+    aligned_zeros,
+    load,
+    prefetch,
+    prefetch_row,
+    read,
+    read_inside,
+    readable,
+    round_up,
+    store,
+)
+from ..._runtime.simd.primitive import keep_rolled
+from ..._runtime.threads import Job, Tasks, bind, claim, run, run_once, threads_for
+from .tuning import PANEL, UNFILTERED_VALUES, search_work, should_transpose, unfiltered_work
+
+# A tile of `distance_table` is four rows by two registers of float64.
+_TABLE_ROWS = 4
+_TABLE_LANES = PANEL // 2
+# A task's rows stay in cache while the centres pass by.
+_TASK_VALUES = 1 << 14
+_MOST_TASK_ROWS = 64
+# What a difference costs, in multiply-adds of the filter.
+_DIFFERENCE_WORK = 4
 
 
 @inline
 def exact_cost(X: Array, row: Index, centers: Array, label: Index) -> float:
-    """The order of the sum is the same on every target, and NumPy's up to 128 columns."""
+    """The squared distance that defines "nearest".
+
+    The order of the sum is the same on every processor, and NumPy's up to 128 columns.
+    """
     d = X.shape[1]
     column, cost = 0, 0.0
     if d >= LANES:
@@ -36,7 +77,7 @@ def exact_cost(X: Array, row: Index, centers: Array, label: Index) -> float:
 
 @routine
 def fill_costs(X: Array, centers: Array, labels: Array, costs: Array) -> None:
-    """Meanwhile it fetches as many rows beyond, which a pass would otherwise wait for."""
+    """Write each row's cost to its labelled centre, while prefetching the next block of rows."""
     for row in range(len(costs)):
         prefetch_row(X, row + len(costs))
         costs[row] = exact_cost(X, np.uint32(row), centers, np.uint32(labels[row]))
@@ -53,9 +94,9 @@ def write_costs(
     totals: Array,
     tasks: Tasks,
 ) -> None:
-    """A task takes `size` rows. With `totals`, it writes their weighted sum there.
+    """Write the rows' costs or, if `totals` is not empty, each task's weighted sum of them.
 
-    `costs` is then only scratch, of that size for each thread.
+    A task takes `size` rows. With `totals`, `costs` is only scratch, of that size for each thread.
     """
     for task in claim(tasks):
         first = task * size
@@ -70,3 +111,194 @@ def write_costs(
                 terms = terms * read(LANES, weights, 0, first + row) if weights.size else terms
                 sums += where(lane_numbers(LANES) < count - row, terms, 0)
             totals[task] = total(sums)
+
+
+class ExactLabeller:
+    """Labels by exact distances alone, where a job is too small for the filter to pay off.
+
+    It has the arguments and attributes of `FilteredLabeller`.
+    """
+
+    budgets = np.empty((0, 1))
+    is_steady = True
+
+    def __init__(self, X: Array, k: int, labels: Array, previous: Array, costs: Array) -> None:
+        n, d = X.shape
+        self.centers, self.keep_going = np.empty((k, d)), np.ones(1, bool)
+        self.work = unfiltered_work(n, d, k)
+        rows = round_up(UNFILTERED_VALUES // (d + k) + 1, PANEL)
+        threads = threads_for(self.work, len(previous) > 0)
+        shared = X, self.centers, labels, previous, costs
+        if should_transpose(d, k):
+            spaces = aligned_zeros((threads, d + LANES, PANEL), np.float64)
+            calls = [bind(_label_short_rows, X.dtype, *shared, rows, space) for space in spaces]
+            self.jobs = [Job(-(-n // rows), self.work, calls)]
+        else:
+            calls = [bind(_label_long_rows, X.dtype, *shared)] * threads
+            self.jobs = [Job(n, self.work, calls, rows)]
+
+    def label(self, centers: Array) -> None:
+        self.centers[...] = centers
+        run(*self.jobs)
+
+    def drop_bounds(self, rows: Array) -> None:
+        """It keeps no bounds."""
+
+
+@kernel
+def _label_long_rows(
+    X: Array, centers: Array, labels: Array, previous: Array, costs: Array, tasks: Tasks
+) -> None:
+    for row in claim(tasks):
+        nearest, best = 0, np.inf
+        for label in range(len(centers)):
+            cost = exact_cost(X[row:], np.uint32(0), centers, np.uint32(label))
+            nearest, best = label if cost < best else nearest, minimum(cost, best)
+        if len(previous):
+            previous[row] = labels[row]
+        if len(costs):
+            costs[row] = best
+        labels[row] = nearest
+
+
+@kernel
+def _label_short_rows(
+    X: Array,
+    centers: Array,
+    labels: Array,
+    previous: Array,
+    costs: Array,
+    rows: int,
+    columns: Array,
+    tasks: Tasks,
+) -> None:
+    """Puts a row in each lane. Later rows are prefetched a little with each centre."""
+    line, values = CACHE_LINE // X.itemsize, PANEL * X.shape[1]
+    portion = (values // (line * len(centers)) + 1) * line
+    for task in claim(tasks):
+        for first in range(task * rows, minimum((task + 1) * rows, len(X)), PANEL):
+            _transpose(X, first, columns)
+            nearest, best = fill(PANEL, 0.0), fill(PANEL, np.inf)
+            for label in range(len(centers)):
+                for place in range(label * portion, minimum((label + 1) * portion, values), line):
+                    keep_rolled()
+                    prefetch(X, first + 2 * PANEL, place)
+                cost = _exact_costs(columns, centers, np.uint64(label))
+                nearest, best = where(cost < best, label, nearest), minimum(cost, best)
+            if len(previous):
+                store(load(PANEL, labels, first), previous, first)
+            if len(costs):
+                store(best, costs, first)
+            store(to_int32(nearest), labels, first)
+
+
+@inline
+def _transpose(X: Array, first: int, columns: Array) -> None:
+    n, d = X.shape
+    if first + PANEL + 4 > n:  # vectors would pass the end of X
+        for place in range(minimum(n - first, PANEL)):
+            for column in range(d):
+                keep_rolled()
+                store(to_float64(read_inside(1, X, first + place, column)), columns, column, place)
+    elif d == 1:
+        store(to_float64(read_inside(PANEL, X, first, 0)), columns, 0, 0)
+    else:
+        for column in range(0, d, 4):
+            keep_rolled()
+            for place in range(0, PANEL, 4):
+                row = first + place
+                a, b = read_inside(4, X, row, column), read_inside(4, X, row + 1, column)
+                c, e = read_inside(4, X, row + 2, column), read_inside(4, X, row + 3, column)
+                for offset, values in enumerate(transposed(a, b, c, e)):
+                    store(to_float64(values), columns, column + offset, place)
+
+
+@inline
+def _exact_costs(columns: Array, centers: Array, label: Index) -> Vector:
+    """`exact_cost` for each lane, in its order: eight partial sums, added in pairs, then the
+    rest."""
+    d = centers.shape[1]
+    whole, cost = d - d % LANES, fill(PANEL, 0.0)
+    for half in range(0, LANES if whole else 0, 4):
+        quarters = fill(PANEL, 0.0)
+        for pair in range(half, half + 4, 2):
+            even = odd = fill(PANEL, 0.0)
+            for column in range(pair, whole, LANES):
+                keep_rolled()
+                even += _squares(columns, centers, label, np.uint64(column))
+                odd += _squares(columns, centers, label, np.uint64(column + 1))
+            quarters += even + odd
+        cost += quarters
+    for column in range(whole, d):
+        keep_rolled()
+        cost += _squares(columns, centers, label, np.uint64(column))
+    return cost
+
+
+@inline
+def _squares(columns: Array, centers: Array, label: Index, column: Index) -> Vector:
+    gaps = load(PANEL, columns, column, 0) - centers[label, column]
+    return gaps * gaps
+
+
+def distance_table(data: Data, centers: Array, half_scale: float) -> Array:
+    """(n, k) plain distances, divided twice by `half_scale`; on the sphere, 1 - cosine.
+
+    A tile of differences runs at about the speed of a matrix product, and nothing in it cancels.
+    """
+    (n, d), k = data.X.shape, len(centers)
+    panels = aligned_zeros((round_up(k, _TABLE_LANES) // _TABLE_LANES, d, _TABLE_LANES), np.float64)
+    panels[np.arange(k) // _TABLE_LANES, :, np.arange(k) % _TABLE_LANES] = centers
+    table, work = np.empty((n, k), data.dtype), _DIFFERENCE_WORK * search_work(n, d, k)
+    size = round_up(min(_TASK_VALUES // d + 1, _MOST_TASK_ROWS), _TABLE_ROWS)
+    job = partial(_write_table, readable(data.X), panels, data.is_spherical, 1 / half_scale, table)
+    jobs = [partial(job, np.zeros((size, d))) for _ in range(threads_for(work))]
+    run_once(-(-n // size), work, jobs)
+    return table
+
+
+@kernel
+def _write_table(
+    X: Array,
+    panels: Array,
+    is_spherical: bool,
+    factor: float,
+    table: Array,
+    rows: Array,
+    tasks: Tasks,
+) -> None:
+    size, d = rows.shape
+    for task in claim(tasks):
+        block = table[task * size : (task + 1) * size]
+        for row in range(len(block)):
+            for column in range(d):
+                rows[row, column] = lane(to_float64(read(1, X, task * size + row, column)), 0)
+        for panel in range(len(panels)):
+            for top in range(0, len(block), _TABLE_ROWS):
+                tile = rows[top:]
+                first = second = third = fourth = fill(_TABLE_LANES, 0.0)
+                for column in range(np.uint64(d)):
+                    centers = load(_TABLE_LANES, panels, panel, column, 0)
+                    first = _add_square(centers - tile[0, column], first)
+                    second = _add_square(centers - tile[1, column], second)
+                    third = _add_square(centers - tile[2, column], third)
+                    fourth = _add_square(centers - tile[3, column], fourth)
+                _write_distances(first, is_spherical, factor, block, top, panel)
+                _write_distances(second, is_spherical, factor, block, top + 1, panel)
+                _write_distances(third, is_spherical, factor, block, top + 2, panel)
+                _write_distances(fourth, is_spherical, factor, block, top + 3, panel)
+
+
+@inline
+def _add_square(gaps: Vector, sums: Vector) -> Vector:
+    return multiply_add(gaps, gaps, sums)
+
+
+@inline
+def _write_distances(
+    squares: Vector, is_spherical: bool, factor: float, block: Array, row: int, panel: int
+) -> None:
+    if row < len(block):
+        distances = squares * 0.5 if is_spherical else sqrt(squares) * factor * factor
+        for number in range(min(_TABLE_LANES, block.shape[1] - panel * _TABLE_LANES)):
+            block[row, panel * _TABLE_LANES + number] = lane(distances, number)

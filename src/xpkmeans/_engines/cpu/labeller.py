@@ -1,24 +1,40 @@
-"""Prepares the passes of `labelling`, and keeps what each learns for the next."""
+"""A filtered pass over X: its set-up, the state kept between passes, and its kernel."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from ..._namespace import Array
-from .block import new_bounds, new_points
-from .codebook import Codebook, blank_codebook, write_panels
-from .filter import Frame, difference_frame, word_layout
-from .frames import Frames
-from .grouping import group_alike
-from .labelling import Pass, Workspace, label_blocks
-from .neighbours import neighbours_job
-from .plan import plan, reading_work, repays_grouping, repays_neighbours, search_work, spare_checks
-from .pool import Job, bind, run, threads_for
-from .search_all import new_columns
-from .search_panels import new_panel_scratch
-from .shortlist import new_shortlist
-from .simd.memory import LANES, SWEEP, aligned_zeros
-from .tuning import CREDIT_SHARE, VOID_SHARE
+from ..._runtime.jit import kernel
+from ..._runtime.simd.arithmetic import lane_numbers, minimum
+from ..._runtime.simd.memory import LANES, SWEEP, aligned_zeros, store
+from ..._runtime.simd.primitive import keep_rolled
+from ..._runtime.threads import Job, Tasks, bind, claim, run, threads_for
+from .bounds import RowBlock, neighbours_job, new_bounds, new_points, update_bounds
+from .codebook import PackedCodebook, blank_codebook, group_centers, write_panels
+from .exact import fill_costs
+from .quantiser import Calibration, Quantiser, difference_quantiser, pack, word_layout
+from .search import (
+    PanelScratch,
+    SearchList,
+    assign_labels,
+    new_columns,
+    new_panel_scratch,
+    new_search_list,
+    search_all,
+    search_panels,
+)
+from .tuning import (
+    INITIAL_BUDGET_SHARE,
+    REGROUP_SHARE,
+    choose_layout,
+    reading_work,
+    recheck_allowance,
+    search_work,
+    should_find_neighbours,
+    should_group,
+)
 
 
 def new_labels(n: int) -> Array:
@@ -26,155 +42,262 @@ def new_labels(n: int) -> Array:
     return np.zeros(n + SWEEP, np.int32)
 
 
-class Labeller:
-    """Writes the nearest of k centres to `labels`, and their exact `costs` unless that is empty.
+class FilteredLabeller:
+    """Writes the nearest of k centres to `labels`, and the exact `costs` unless that is empty.
 
-    Unless `previous` is empty, it keeps bounds by which each pass shortens the next, and leaves
-    there what the labels were. Both come from `new_labels`.
+    Unless `previous` is empty, it keeps bounds between passes and leaves the old labels there.
+    `labels` and `previous` must come from `new_labels`.
     """
 
     jobs: list[Job]
-    """While it `is_steady`, these alone make a pass by whatever `centers` then holds.
+    """While `is_steady`, these jobs make a whole pass for the current `centers`.
 
-    The first clears `goes_on[0]` if a centre has left the frame's range. That pass needs `label`.
+    The first clears `keep_going[0]` if a centre is out of the quantiser's range. Call `label` then.
     """
 
     def __init__(
         self,
         X: Array,
         k: int,
-        frames: Frames,
+        calibration: Calibration,
         spare: int,
         labels: Array,
         previous: Array,
         costs: Array,
     ) -> None:
-        self._X, self._frames, self._spare = X, frames, spare
+        self._X, self._calibration, self._spare = X, calibration, spare
         self._labels, self._previous, self._costs = labels, previous, costs
         self._keeps_bounds = len(previous) > 0
-        self.centers, self.goes_on = np.empty((k, X.shape[1])), np.ones(1, bool)
+        self.centers, self.keep_going = np.empty((k, X.shape[1])), np.ones(1, bool)
         self.work = search_work(len(X), X.shape[1], k)
-        self.credits = np.zeros((threads_for(self.work, self._keeps_bounds), 2 * LANES))
-        """A cache line for each thread's `Workspace.credit`."""
+        self.budgets = np.zeros((threads_for(self.work, self._keeps_bounds), 2 * LANES))
+        """A cache line for each thread's `Workspace.budget`."""
         self._has_bounds, self._n_passes = np.zeros(1, bool), 0
 
     @property
     def is_steady(self) -> bool:
+        """Whether the next pass needs no set-up in Python."""
         return self._n_passes > 1 and not self._is_coarse()
 
     def label(self, centers: Array) -> None:
         self.centers[...] = centers
         if self._is_coarse():
-            frame = self._finer_frame()
+            quantiser = self._finer_quantiser()
         elif self._n_passes and self._resume():
             self._pass()
             return
         else:
-            frame = self._frames.fastest_for(self.centers)
+            quantiser = self._calibration.fastest_for(self.centers)
         if self._n_passes:
             self._previous[:] = self._labels
-        # A first pass stops part way if it calls for a finer frame.
-        while not (self._set_up(frame) and self._pass()):
-            frame = self._finer_frame()
+        # A first pass stops part way if it needs a more precise quantiser.
+        while not (self._set_up(quantiser) and self._pass()):
+            quantiser = self._finer_quantiser()
 
     def drop_bounds(self, rows: Array) -> None:
         """Forget what is known of rows that were given other labels."""
-        blocks, rows = np.divmod(rows, self._plan.block_rows)
+        blocks, rows = np.divmod(rows, self._layout.block_rows)
         self._workspaces[0].lower[blocks, :, rows] = 0
         self._workspaces[0].upper[blocks, rows] = np.inf
 
     def _is_coarse(self) -> bool:
-        return bool(min(self.credits[:, 0].tolist()) < 0)
+        """Whether rechecks have used up a thread's budget."""
+        return bool(min(self.budgets[:, 0].tolist()) < 0)
 
-    def _finer_frame(self) -> Frame:
-        floats = self._frames.floats
-        return floats if self._frame.blur else difference_frame(floats, self._X.shape[1])
+    def _finer_quantiser(self) -> Quantiser:
+        floats = self._calibration.floats
+        return floats if self._quantiser.error else difference_quantiser(floats, self._X.shape[1])
 
-    def _set_up(self, frame: Frame) -> bool:
-        """Prepare a first pass. False if a centre lies beyond the frame's range."""
+    def _set_up(self, quantiser: Quantiser) -> bool:
+        """Prepare a first pass. False if a centre is out of the quantiser's range."""
         (n, d), k, keeps_bounds = self._X.shape, len(self.centers), self._keeps_bounds
-        self._frame, self._n_passes = frame, 0
+        self._quantiser, self._n_passes = quantiser, 0
         self._workspaces: list[Workspace] = []
-        self.jobs = []  # free the last frame's memory first
-        self._allowance = spare_checks(d, k) if frame.rounding.factor > 0 else math.inf
-        self.credits[:], self._has_bounds[0] = k + self._allowance * n * CREDIT_SHARE, False
-        words, threads = word_layout(frame, d)[0], len(self.credits)
-        self._plan = plan(n, words, k, threads, keeps_bounds, self._spare)
-        self._is_grouped = keeps_bounds and k > self._plan.group_size and repays_grouping(n, d, k)
-        book, rows = self._new_book(), self._plan.block_rows
+        self.jobs = []  # free the last quantiser's memory first
+        self._allowance = recheck_allowance(d, k) if quantiser.bound.factor > 0 else math.inf
+        self.budgets[:], self._has_bounds[0] = k + self._allowance * n * INITIAL_BUDGET_SHARE, False
+        words, threads = word_layout(quantiser, d)[0], len(self.budgets)
+        self._layout = choose_layout(n, words, k, threads, keeps_bounds, self._spare)
+        self._is_grouped = keeps_bounds and k > self._layout.group_size and should_group(n, d, k)
+        book, rows = self._new_book(), self._layout.block_rows
         self._n_blocks, n_groups = -(-n // rows), len(book.panel_drift)
         bounds = new_bounds(self._n_blocks, rows, n_groups) if keeps_bounds else None
-        points = new_points(self._n_blocks, rows, d, frame) if self._plan.keeps_points else None
+        points = (
+            new_points(self._n_blocks, rows, d, quantiser) if self._layout.keeps_points else None
+        )
         self._workspaces = [
             Workspace(
                 *(bounds or new_bounds(1, rows, n_groups)),
-                *(points or new_points(1, rows, d, frame)),
+                *(points or new_points(1, rows, d, quantiser)),
                 aligned_zeros((rows,)),
-                new_shortlist(rows),
+                new_search_list(rows),
                 aligned_zeros((LANES, LANES)),
                 new_columns(book),
-                new_panel_scratch(rows * self._plan.by_panel, book),
-                credit,
+                new_panel_scratch(rows * self._layout.by_panel, book),
+                budget,
             )
-            for credit in self.credits
+            for budget in self.budgets
         ]
         return self._use(book)
 
-    def _new_book(self) -> Codebook:
-        """Its centres will seem to come from infinitely far away, which voids any bounds."""
-        size, centers = self._plan.group_size, self.centers
+    def _new_book(self) -> PackedCodebook:
+        """A codebook whose previous centres are at infinity, which voids any bounds."""
+        size, centers = self._layout.group_size, self.centers
         earlier, order = centers, np.arange(len(centers))
         if self._keeps_bounds:
             earlier = np.full(centers.shape, np.inf)
         if self._is_grouped:
-            order = group_alike(centers, self._frames, size)
-        return blank_codebook(centers, earlier, order, self._frame, size)
+            order = group_centers(centers, self._calibration, size)
+        return blank_codebook(centers, earlier, order, self._quantiser, size)
 
-    def _use(self, book: Codebook) -> bool:
-        """Bind the kernels to `book`, and `_move` it."""
-        X, frame, chosen, spaces = self._X, self._frame, self._plan, self._workspaces
+    def _use(self, book: PackedCodebook) -> bool:
+        """Bind the kernels to `book`, and return `_pack_centers()`."""
+        X, quantiser, layout, spaces = self._X, self._quantiser, self._layout, self._workspaces
         self._book, variant = book, (X.dtype, book.points.dtype)
         k, d = self.centers.shape
         work = 4 * reading_work(k, d)  # to measure, pack, copy and transpose
         moving = [
-            bind(write_panels, variant, frame, book, self.goes_on, space.found.close, space.squares)
+            bind(
+                write_panels,
+                variant,
+                quantiser,
+                book,
+                self.keep_going,
+                space.found.close,
+                space.squares,
+            )
             for space in spaces[: threads_for(work, self._keeps_bounds)]
         ]
-        known = chosen.keeps_points, self._has_bounds, self._allowance
-        this = Pass(chosen.by_panel, *known, self._labels, self._previous, self._costs)
-        passing = [bind(label_blocks, variant, X, frame, book, this, space) for space in spaces]
+        known = layout.keeps_points, self._has_bounds, self._allowance
+        shared = PassArguments(layout.by_panel, *known, self._labels, self._previous, self._costs)
+        passing = [
+            bind(label_blocks, variant, X, quantiser, book, shared, space) for space in spaces
+        ]
         self.jobs = [Job(len(book.panels), work, moving), Job(self._n_blocks, self.work, passing)]
-        if self._keeps_bounds and len(book.panel_drift) == 1 and repays_neighbours(len(X), d, k):
-            self.jobs.insert(1, neighbours_job(frame, book))
-        return self._move()
+        if (
+            self._keeps_bounds
+            and len(book.panel_drift) == 1
+            and should_find_neighbours(len(X), d, k)
+        ):
+            self.jobs.insert(1, neighbours_job(quantiser, book))
+        return self._pack_centers()
 
     def _resume(self) -> bool:
-        """Prepare a pass that has bounds. False if a centre has left the frame's range."""
-        fits = self._move()
+        """Prepare a pass that has bounds. False if a centre is out of the quantiser's range."""
+        fits = self._pack_centers()
         if self._n_passes > 1 or not fits:
             return fits
-        # First centres are often rows, and unlike all that follow.
-        frame = self._frames.refined(self._frame, self.centers)
-        if frame is self._frame and not (self._is_grouped and self._are_bounds_void()):
+        # Initial centres are often rows, and unlike the means that follow, so choose again.
+        quantiser = self._calibration.refined(self._quantiser, self.centers)
+        if quantiser is self._quantiser and not (self._is_grouped and self._are_bounds_void()):
             return True
-        self._frame = frame
+        self._quantiser = quantiser
         return self._use(self._new_book())
 
     @np.errstate(invalid="ignore")
     def _are_bounds_void(self) -> bool:
-        """Whether the drift leaves so little of several groups' bounds that new groups are free."""
+        """Whether the drift makes so many bounds fail that regrouping the centres loses little."""
         drift, space = self._book.panel_drift, self._workspaces[0]
         lower, upper = space.lower[:8, :, :8], space.upper[:8, None, :8]
-        return bool((lower - drift.max(axis=1)[:, None] <= upper).mean() > VOID_SHARE)
+        return bool((lower - drift.max(axis=1)[:, None] <= upper).mean() > REGROUP_SHARE)
 
-    def _move(self) -> bool:
-        """Bring the book up to the centres. False if one lies beyond the frame's range."""
-        self.goes_on[0] = True
+    def _pack_centers(self) -> bool:
+        """Update the codebook. False if a centre is out of the quantiser's range."""
+        self.keep_going[0] = True
         run(*self.jobs[:-1])
-        return bool(self.goes_on)
+        return bool(self.keep_going)
 
     def _pass(self) -> bool:
-        """False if the frame has proved too coarse."""
+        """Label all rows. False if the quantiser has proved too coarse."""
         run(self.jobs[-1])
         self._n_passes, self._has_bounds[0] = self._n_passes + 1, True
         return not self._is_coarse()
+
+
+class Workspace(NamedTuple):
+    """A thread's arrays. Those kept between passes cover all blocks, and the rest one block."""
+
+    upper: Array
+    lower: Array
+    points: Array
+    norms: Array
+    lowest: Array
+    found: SearchList
+    squares: Array
+    columns: Array
+    scratch: PanelScratch
+    budget: Array
+    """`[0]`: the exact distances that rechecks may still use. Below 0 the quantiser is too
+    coarse."""
+
+
+class PassArguments(NamedTuple):
+    """What all threads of a pass share."""
+
+    by_panel: bool
+    keeps_points: bool
+    has_bounds: Array
+    """(1,): whether an earlier pass has left bounds."""
+    allowance: float
+    """What each row adds to the recheck budget."""
+    labels: Array
+    previous: Array
+    """Receives what `labels` were, in a pass that has bounds."""
+    costs: Array
+    """Receives each row's exact cost, unless it is empty."""
+
+
+@kernel
+def label_blocks(
+    X: Array,
+    quantiser: Quantiser,
+    book: PackedCodebook,
+    shared: PassArguments,
+    space: Workspace,
+    tasks: Tasks,
+) -> None:
+    """A task is one block. A first pass skips the remaining blocks once its budget is spent."""
+    found, size = space.found, len(space.lowest)
+    has_bounds = shared.has_bounds[0]
+    for task in claim(tasks):
+        if space.budget[0] < 0 and not has_bounds:
+            continue
+        first = task * size
+        count = minimum(size, len(X) - first)
+        bounds, points = task % len(space.upper), task % len(space.points)
+        block = RowBlock(
+            X[first:],
+            shared.labels[first:],
+            count,
+            has_bounds,
+            space.upper[bounds],
+            space.lower[bounds],
+            space.lowest,
+            space.points[points],
+            space.norms[points],
+        )
+        if has_bounds:
+            count = update_bounds(block, book, shared.previous[first:], found.rows)
+        else:
+            for place in range(0, count, LANES):
+                keep_rolled()
+                store(minimum(lane_numbers(LANES) + place, count - 1), found.rows, place)
+        if not (has_bounds and shared.keeps_points):
+            pack(
+                block.X,
+                found.rows,
+                count,
+                quantiser,
+                quantiser.gain,
+                block.points,
+                block.norms,
+                space.squares,
+            )
+        if shared.by_panel:
+            count = search_panels(block, quantiser, book, found, count, space.scratch)
+        else:
+            search_all(block, quantiser, book, found, count, space.columns)
+        space.budget[0] += shared.allowance * block.n_rows - assign_labels(
+            block, quantiser, book, found, count
+        )
+        fill_costs(block.X, book.centers, block.labels, shared.costs[first : first + block.n_rows])

@@ -8,17 +8,24 @@ import numpy as np
 
 from ..._data import Data
 from ..._namespace import Array
+from ..._runtime.simd.memory import aligned_zeros, readable, round_up
+from ..._runtime.threads import run_once, threads_for
 from ..cpu import CpuEngine
-from ..cpu.pool import share, threads_for
-from ..cpu.simd.memory import aligned_zeros, round_up
-from ..cpu.simd.rows import readable
 from ..protocol import Engine, Tally
 from ..scatter_add import affordable
 from .costs import Overlap
 from .engine import Shortlist, SparseEngine
-from .kernels.products import PACKED_COLUMNS, multiplier, pack
-from .kernels.shortlist import Rounding, write_shortlists
-from .kernels.sums import CELL, write_moments, write_norms, write_overlaps
+from .kernels import (
+    CELL,
+    PACKED_COLUMNS,
+    Rounding,
+    multiplier,
+    pack,
+    write_norms,
+    write_overlaps,
+    write_shortlists,
+    write_statistics,
+)
 
 # A panel's line: from one register of AVX to the eight that leave room for operands.
 _LEAST_LINE_BYTES = 32
@@ -26,7 +33,7 @@ _MOST_LINE_BYTES = 256
 # Products of a chunk of rows, unless it takes more to read each line of a panel a few times.
 _CHUNK_PRODUCTS = 1 << 20
 _TASK_VALUES = 1 << 14
-# The work of one value, and of one row beyond its values, in the unit of `cpu.tuning`.
+# The work of one value, and of one row beyond its values, in the unit of `threads_for`.
 _VALUE_WORK = 48
 _ROW_VALUES = 8
 # Products are made in float32 within this range of the longest centre, and of stored values a row.
@@ -44,7 +51,7 @@ class CompiledSparseEngine(SparseEngine):
     name = "cpu"
     _tally: Tally | None
     _turnover: Array
-    """(2, k): of each cluster's scatter and weight."""
+    """(2, k): the scatter and weight that have passed through each cluster since it was summed."""
 
     def __init__(self, data: Data) -> None:
         super().__init__(data)
@@ -60,7 +67,7 @@ class CompiledSparseEngine(SparseEngine):
         self._row_values = X.nnz // X.shape[0] + _ROW_VALUES
 
     def step(self, centers: Array) -> Tally:
-        """A cluster's moments change by the rows that moved, unless summing afresh is quicker."""
+        """Update each cluster by the rows that moved, unless summing it afresh is quicker."""
         labels, before, (k, d) = self.nearest(centers), self.labels, centers.shape
         tally, self._tally = self._tally, None  # an interrupted pass must leave none half done
         if tally is None:
@@ -68,12 +75,14 @@ class CompiledSparseEngine(SparseEngine):
         (moved,) = np.nonzero(labels != before)
         entered, left = labels[moved], before[moved]
         n_moves = np.bincount(entered, minlength=k) + np.bincount(left, minlength=k)
-        is_followed = (n_moves > 0) & (n_moves + d / self._row_values < tally.members)
-        self._sum(moved, entered, is_followed, tally.anchors, tally, sign=1)
-        self._turnover += is_followed * np.stack((tally.scatter, tally.weights))
-        self._sum(moved, left, is_followed, tally.anchors, tally, sign=-1)
-        is_worn = (self._turnover / _MOST_TURNOVER > (tally.scatter, tally.weights)).any(axis=0)
-        is_stale = is_worn | (tally.members == 0) | ((n_moves > 0) & ~is_followed)
+        is_incremental = (n_moves > 0) & (n_moves + d / self._row_values < tally.members)
+        self._sum(moved, entered, is_incremental, tally.anchors, tally, sign=1)
+        self._turnover += is_incremental * np.stack((tally.scatter, tally.weights))
+        self._sum(moved, left, is_incremental, tally.anchors, tally, sign=-1)
+        is_inaccurate = (self._turnover / _MOST_TURNOVER > (tally.scatter, tally.weights)).any(
+            axis=0
+        )
+        is_stale = is_inaccurate | (tally.members == 0) | ((n_moves > 0) & ~is_incremental)
         return self._renew(labels, is_stale, centers, tally)
 
     def adopt(self, labels: Array, anchors: Array) -> Tally:
@@ -181,11 +190,11 @@ class CompiledSparseEngine(SparseEngine):
             return
         matrix = self._values, self._columns, self._starts, self._weights
         groups = members, np.cumulative_sum(sizes, include_initial=True), clusters
-        job = partial(write_moments, *matrix, *groups, _as_input(anchors), float(sign), tally)
+        job = partial(write_statistics, *matrix, *groups, _as_input(anchors), float(sign), tally)
         work = _VALUE_WORK * (len(members) * self._row_values + len(clusters) * d)
         threads = min(threads_for(work), len(clusters))
         jobs = [partial(job, aligned_zeros((d, CELL), np.float64)) for _ in range(threads)]
-        share(len(clusters), work, jobs)
+        run_once(len(clusters), work, jobs)
 
 
 def _panels(centers: Array, dtype: type) -> Array:
@@ -199,7 +208,7 @@ def _panels(centers: Array, dtype: type) -> Array:
 
 def _run(job: Callable[..., None], n_tasks: int, n_values: int) -> None:
     work = _VALUE_WORK * n_values
-    share(n_tasks, work, [job] * threads_for(work))
+    run_once(n_tasks, work, [job] * threads_for(work))
 
 
 def _as_input(array: Array, dtype: type | None = None) -> Array:

@@ -1,4 +1,4 @@
-"""How kernels are compiled and cached."""
+"""How kernels are compiled, and cached on disk."""
 
 import contextlib
 import gc
@@ -25,11 +25,11 @@ Index: TypeAlias = int | np.integer
 """An unsigned index spares Numba the check for a negative one."""
 
 # Kernels allocate nothing. Without Numba's runtime they count no references either, which threads
-# that share an array would fight over.
+# that share an array would contend for.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _ROUTINE_OPTIONS = _OPTIONS | {"no_cpython_wrapper": True}
 
-COMPILED_SOURCES = ("_engines/cpu", "_engines/sparse/kernels", "_formulas.py")
+COMPILED_SOURCES = ("_runtime", "_engines/cpu", "_engines/sparse/kernels.py", "_formulas.py")
 """Every file or folder of the package with code or constants that end up in a kernel."""
 
 
@@ -44,9 +44,10 @@ _entry_points: dict[Hashable, Callable[..., Any]] = {}
 
 
 def entry_point(compiled: Any, variant: Hashable, *arguments: object) -> Callable[..., Any]:
-    """The kernel for arguments of these types, which `variant` must determine.
+    """The compiled kernel for arguments of these types, to be called with no type check.
 
-    Numba would work the types out on every call, which takes ten times as long as the call.
+    `variant` must determine all the types. Numba would work them out on every call, which takes ten
+    times as long as the call.
     """
     if (key := (compiled, variant)) not in _entry_points:
         with _collector_paused():
@@ -83,10 +84,7 @@ def callable_in_kernels(*functions: Callable[..., Any]) -> None:
 
 
 def spliced(function: Function) -> Function:
-    """Make a function part of its caller before either is compiled.
-
-    A long function with one caller is so compiled once less.
-    """
+    """Paste a function into its caller before compiling, which compiles a long one once less."""
     return cast(Function, numba.njit(function, inline="always", **_ROUTINE_OPTIONS))
 
 

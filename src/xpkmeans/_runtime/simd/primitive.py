@@ -1,14 +1,29 @@
-"""The vector type, and the way to define an operation on it by the instructions that it emits."""
+"""The target processor, the vector type, and how to define an operation by the LLVM it emits."""
 
+import platform
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, codegen, config
+from numba.core.imputils import RefType, iternext_impl
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, models, register_model
+
+# The processor that Numba compiles for: the host, unless NUMBA_CPU_NAME names another.
+_FEATURES = (
+    codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+).split(",")
+
+IS_ARM = platform.machine().lower() in ("aarch64", "arm64")
+IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
+CONVERTS_FLOAT16 = IS_ARM or "+f16c" in _FEATURES
+MULTIPLIES_PAIRS = "+avx2" in _FEATURES
+"""Whether products of 16-bit integers are faster than those of float32."""
+VECTOR_BITS = 512 if "+avx512bw" in _FEATURES else 256 if "+avx" in _FEATURES else 128
+
 
 NumbaType: TypeAlias = Any
 Value: TypeAlias = Any
@@ -68,19 +83,19 @@ class Emitter:
         return self.cast(operand, types.intp)
 
     def member(self, fields: Operand, name: str) -> Operand:
-        """Of a named tuple."""
+        """A field of a named tuple."""
         place = fields.type.fields.index(name)
         return Operand(fields.type[place], self.builder.extract_value(fields.value, place))
 
     def field(self, array: Operand, name: str) -> Value:
-        """Numba's own accessors copy the whole array structure, which slows the compiler."""
+        """A field of an array. Numba's accessors copy them all, which slows the compiler."""
         return self.context.data_model_manager[array.type].get(self.builder, array.value, name)
 
     def length(self, array: Operand, axis: int) -> Value:
         return self.builder.extract_value(self.field(array, "shape"), axis)
 
     def address(self, array: Operand, *indexes: Value) -> Value:
-        """In a C-contiguous array. A single index counts all its elements."""
+        """The address of an element of a C-contiguous array. A single index is a flat one."""
         assert array.type.layout == "C"
         offset = indexes[0]
         for axis, index in enumerate(indexes[1:], 1):
@@ -111,7 +126,7 @@ class Emitter:
         return self.builder.shuffle_vector(first, second, picks)
 
     def call(self, name: str, *arguments: Value) -> Value:
-        """An LLVM intrinsic whose result has the type of its first argument."""
+        """Call an LLVM intrinsic whose result has the type of its first argument."""
         kind = arguments[0].type
         is_vector = isinstance(kind, ir.VectorType)
         suffix = f"v{kind.count}{kind.element.intrinsic_name}" if is_vector else kind.intrinsic_name
@@ -170,3 +185,32 @@ def nothing(*operands: NumbaType) -> NumbaType:
 def keep_rolled(emit: Emitter) -> None:
     """Keeps LLVM from unrolling the loop around it, which slows short loops and the compiler."""
     emit.intrinsic("sideeffect", ir.VoidType()).attributes.add("convergent")
+
+
+class CallIterator(types.SimpleIteratorType):  # type: ignore[misc]
+    """An iterator that calls `routine(state)` for each integer, and ends at a negative one.
+
+    Numba's generators would double the time to compile a short kernel.
+    """
+
+    def __init__(self, routine: Callable[[Any], int], state: NumbaType) -> None:
+        self.routine, self.state = routine, state
+        super().__init__(f"Calling({routine.__name__}, {state})", types.intp)
+
+
+class _CallIteratorModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, calling: CallIterator) -> None:
+        super().__init__(manager, calling, manager.lookup(calling.state).get_value_type())
+
+
+def _next(context: Any, builder: Any, signature: Any, values: Sequence[Value], result: Any) -> None:
+    (calling,) = signature.args
+    routine = types.Dispatcher(calling.routine)
+    call = routine.get_call_type(context.typing_context, (calling.state,), {})
+    number = context.get_function(routine, call)(builder, values)
+    result.set_valid(builder.icmp_signed(">=", number, number.type(0)))
+    result.yield_(number)
+
+
+register_model(CallIterator)(_CallIteratorModel)
+lower_builtin("iternext", CallIterator)(iternext_impl(RefType.UNTRACKED)(_next))

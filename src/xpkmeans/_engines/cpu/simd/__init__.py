@@ -1,1 +1,0 @@
-"""Explicit vectors for Numba: the only code here that writes LLVM instructions."""

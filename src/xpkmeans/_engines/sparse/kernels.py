@@ -1,0 +1,286 @@
+"""Numba kernels over the `values`, `columns` and row `starts` of a CSR matrix.
+
+Labelling multiplies rows by panels of centres, and lists the candidates that rounding leaves in
+doubt. Their costs and the cluster statistics are summed in float64.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._namespace import Array
+from ..._runtime.jit import inline, kernel
+from ..._runtime.simd.arithmetic import (
+    Vector,
+    fill,
+    lane,
+    lane_numbers,
+    least,
+    maximum,
+    minimum,
+    multiply_add,
+    to_float64,
+    total,
+    vector_of,
+    where,
+)
+from ..._runtime.simd.memory import LANES, load, prefetch, store
+from ..._runtime.threads import Tasks, claim
+from ..protocol import Tally
+
+PACKED_COLUMNS = 64
+"""Columns in a task of `pack`: their part of a panel stays in the nearest cache."""
+
+_SCORE_LANES = 4
+
+CELL = 4
+"""For each column: the sums of w(x - a) and of w over the rows that store it, and their errors."""
+
+
+@kernel
+def pack(centers: Array, panels: Array, tasks: Tasks) -> None:
+    """`panels[panel, column, lane]` becomes -2 times that column of the lane's centre."""
+    (k, d), lanes = centers.shape, panels.shape[2]
+    for task in claim(tasks):
+        start = task * PACKED_COLUMNS
+        for first in range(0, k, lanes):
+            block = panels[first // lanes, start : start + PACKED_COLUMNS]
+            for place in range(min(lanes, k - first)):
+                source = centers[first + place, start:d]
+                for column in range(len(block)):
+                    block[column, place] = -2 * source[column]
+
+
+@functools.cache
+def multiplier(lanes: int) -> Callable[..., None]:
+    """The kernel for panels of that width, whose sums stay in registers."""
+
+    def multiply(
+        values: Array,
+        columns: Array,
+        starts: Array,
+        panels: Array,
+        task_rows: int,
+        products: Array,
+        squares: Array,
+        panel: int,
+        tasks: Tasks,
+    ) -> None:
+        """Multiply rows by one panel, which stays in cache. Also write their squared lengths."""
+        for task in claim(tasks):
+            for row in range(task * task_rows, min((task + 1) * task_rows, len(squares))):
+                sums, square = fill(lanes, panels.dtype.type(0)), 0.0
+                for entry in range(starts[row], starts[row + 1]):
+                    value = values[entry]
+                    sums = multiply_add(load(lanes, panels, panel, columns[entry], 0), value, sums)
+                    square += np.float64(value) ** 2
+                store(sums, products, row, panel * lanes)
+                squares[row] = square
+
+    multiply.__qualname__ += f"_{lanes}"
+    return kernel(multiply)
+
+
+class Rounding(NamedTuple):
+    """With a row of m values, a score is off by at most
+
+    (m + 4) * epsilon * (|row| + least) * (|centre| + least)
+    + error * (|row|^2 + |centre|^2) + underflow.
+    """
+
+    epsilon: float
+    least: float
+    most: float
+    """The longest row whose products cannot overflow."""
+    error: float
+    underflow: float
+    norms: Array
+    """|centre|^2."""
+    floors: Array
+    """(1 - error) * |centre|^2, padded with infinity."""
+    reaches: Array
+    """|centre| + least."""
+
+
+@inline
+def _is_apart(columns: Array, panels: Array, center: int) -> bool:
+    """Whether the centre is 0 in all the columns. Panels of float32 cannot tell."""
+    lanes, is_apart = panels.shape[2], panels.itemsize == 8
+    panel, place = center // lanes, center % lanes
+    for column in columns:
+        is_apart &= panels[panel, column, place] == 0
+    return bool(is_apart)
+
+
+@kernel
+def write_shortlists(
+    columns: Array,
+    starts: Array,
+    panels: Array,
+    products: Array,
+    squares: Array,
+    rounding: Rounding,
+    task_rows: int,
+    labels: Array,
+    is_close: Array,
+    candidates: Array,
+    tasks: Tasks,
+) -> None:
+    """Turn products into labels. If rounding could hide a nearer centre, list the candidates."""
+    floors, reaches, k = rounding.floors, rounding.reaches, candidates.shape[1]
+    for task in claim(tasks):
+        for row in range(task * task_rows, min((task + 1) * task_rows, len(labels))):
+            reach = math.sqrt(squares[row]) + rounding.least
+            error_scale = (float(starts[row + 1] - starts[row]) + 4) * rounding.epsilon * reach
+            best = second = fill(_SCORE_LANES, np.inf)
+            numbers = to_float64(lane_numbers(_SCORE_LANES))
+            leaders = fill(_SCORE_LANES, 0.0)
+            for first in range(0, k, _SCORE_LANES):
+                lows = (
+                    load(_SCORE_LANES, floors, first)
+                    - load(_SCORE_LANES, reaches, first) * error_scale
+                )
+                lows = lows + to_float64(load(_SCORE_LANES, products, row, first))
+                second = minimum(maximum(lows, best), second)
+                leaders = where(lows < best, numbers, leaders)
+                best, numbers = minimum(lows, best), numbers + _SCORE_LANES
+            lowest = least(best)
+            label = labels[row] = int(least(where(best == lowest, leaders, k)))
+
+            slack = error_scale * reaches[label] + rounding.error * (floors[label] + squares[row])
+            limit = lowest + 2 * slack + rounding.underflow if reach < rounding.most else np.inf
+            if least(where(leaders == label, second, best)) > limit:
+                continue
+
+            # Unit rows tie on all the centres that they share no column with. The costs of those
+            # are known, so only the best need stay.
+            stored, n_others = columns[starts[row] : starts[row + 1]], 0
+            best_apart, cost_apart = -1, np.inf
+            for center in range(k):
+                product = products[row, center]
+                is_candidate = not floors[center] - reaches[center] * error_scale + product > limit
+                if is_candidate and product == 0 and _is_apart(stored, panels, center):
+                    is_candidate, cost = False, squares[row] + rounding.norms[center]
+                    if best_apart < 0 or cost < cost_apart:
+                        best_apart, cost_apart = center, cost
+                candidates[row, center] = is_candidate
+                n_others += is_candidate
+            if best_apart >= 0:
+                labels[row], candidates[row, best_apart] = best_apart, True
+            is_close[row] = n_others > 0
+
+
+@inline
+def _add(sums: Vector, errors: Vector, terms: Vector) -> tuple[Vector, Vector]:
+    """Knuth's two-sum, which keeps what each addition rounds away."""
+    new = sums + terms
+    taken = new - sums
+    return new, errors + ((sums - (new - taken)) + (terms - taken))
+
+
+@inline
+def _apply(before: float, amount: float, sign: float) -> float:
+    """Add or subtract `amount` by the sign, or replace `before` if that is 0."""
+    return before + sign * amount if sign else amount
+
+
+@kernel
+def write_norms(centers: Array, norms: Array, tasks: Tasks) -> None:
+    """Write the centres' squared lengths, by compensated sums."""
+    d = centers.shape[1]
+    for center in claim(tasks):
+        sums = errors = fill(LANES, 0.0)
+        for column in range(0, d - d % LANES, LANES):
+            values = to_float64(load(LANES, centers, center, column))
+            sums, errors = _add(sums, errors, values * values)
+        rest = total(errors)
+        for value in centers[center, d - d % LANES :]:
+            rest += np.float64(value) ** 2
+        norms[center] = total(sums) + rest
+
+
+@kernel
+def write_overlaps(
+    values: Array,
+    columns: Array,
+    starts: Array,
+    rows: Array,
+    lines: Array,
+    table: Array,
+    task_pairs: int,
+    overlaps: Array,
+    tasks: Tasks,
+) -> None:
+    """Write the fields of an `Overlap`, one to a row of `overlaps`, for (row, line) pairs."""
+    for task in claim(tasks):
+        for pair in range(task * task_pairs, min((task + 1) * task_pairs, len(rows))):
+            row, line = rows[pair], table[lines[pair]]
+            gaps = squares = plain = 0.0
+            for entry in range(starts[row], starts[row + 1]):
+                met = np.float64(line[columns[entry]])
+                gaps += (values[entry] - met) ** 2
+                squares += met * met
+                plain += met
+            overlaps[0, pair], overlaps[1, pair], overlaps[2, pair] = gaps, squares, plain
+
+
+@kernel
+def write_statistics(
+    values: Array,
+    columns: Array,
+    starts: Array,
+    weights: Array,
+    members: Array,
+    edges: Array,
+    clusters: Array,
+    anchors: Array,
+    sign: float,
+    tally: Tally,
+    cells: Array,
+    tasks: Tasks,
+) -> None:
+    """A task takes one cluster's rows in order, so the number of threads cannot change a bit.
+
+    Cluster j has the rows `members[edges[j] : edges[j + 1]]`. Their statistics are added to `tally`
+    with the `sign`, or replace it if that is 0. `cells` are zero between tasks.
+    """
+    zeros = fill(2, 0.0)
+    for task in claim(tasks):
+        cluster = clusters[task]
+        anchor, count, totals, errors = anchors[cluster], 0, zeros, zeros
+        for place in range(edges[cluster], edges[cluster + 1]):
+            upcoming = starts[members[min(place + 2, len(members) - 1)]]
+            prefetch(values, upcoming)
+            prefetch(columns, upcoming)
+            row, squares = members[place], 0.0
+            weight = weights[row] if len(weights) else 1.0
+            if weight == 0:
+                continue
+            for entry in range(starts[row], starts[row + 1]):
+                column = columns[entry]
+                gap = np.float64(values[entry]) - anchor[column]
+                squares += gap * gap
+                terms = vector_of(weight * gap, weight)
+                sums, lost = _add(load(2, cells, column, 0), load(2, cells, column, 2), terms)
+                store(sums, cells, column, 0)
+                store(lost, cells, column, 2)
+            totals, errors = _add(totals, errors, vector_of(weight * squares, weight))
+            count += 1
+
+        weight, lost_weight = lane(totals, 1), lane(errors, 1)
+        offsets, kept, scatter = tally.offsets[cluster], tally.anchors[cluster], 0.0
+        for column in range(len(anchor)):
+            # The weight of the rows that are 0 here. If there are none, both pairs are equal.
+            absent = (weight - cells[column, 1]) + (lost_weight - cells[column, 3])
+            value = kept[column] = np.float64(anchor[column])
+            offset = (cells[column, 0] - absent * value) + cells[column, 2]
+            offsets[column] = _apply(offsets[column], offset, sign)
+            scatter += absent * value * value
+            store(fill(CELL, 0.0), cells, column, 0)
+        scatter += lane(totals + errors, 0)
+        tally.scatter[cluster] = _apply(tally.scatter[cluster], scatter, sign)
+        tally.weights[cluster] = _apply(tally.weights[cluster], weight + lost_weight, sign)
+        tally.members[cluster] = _apply(tally.members[cluster], float(count), sign)

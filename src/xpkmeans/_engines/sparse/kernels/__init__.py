@@ -1,1 +1,0 @@
-"""Numba kernels over a CSR matrix's three arrays."""

@@ -1,0 +1,1 @@
+"""Explicit SIMD vectors for Numba kernels. Each operation emits its LLVM instructions directly."""
