@@ -39,23 +39,23 @@ def engine_on(X, weights=None, **options):
 
 
 @pytest.fixture(params=LAYOUTS)
-def layout(selection, monkeypatch):
-    monkeypatch.setattr(labeller, "choose_layout", lambda *shape: LAYOUTS[selection.param])
+def layout(request, monkeypatch):
+    monkeypatch.setattr(labeller, "choose_layout", lambda *shape: LAYOUTS[request.param])
     monkeypatch.setattr("xpkmeans._engines.cpu.engine.should_filter", lambda *shape: True)
     monkeypatch.setattr(labeller, "should_group", lambda *shape: True)
     monkeypatch.setattr(
-        labeller, "should_find_neighbours", lambda *shape: "neighbours" in selection.param
+        labeller, "should_find_neighbours", lambda *shape: "neighbours" in request.param
     )
 
 
 @pytest.fixture(params=["as they prove fit", "integers", "products", "differences"])
-def coordinates(selection, monkeypatch):
+def coordinates(request, monkeypatch):
     """Except in the first case, the quantiser stays however coarse it proves."""
-    if selection.param != "as they prove fit":
+    if request.param != "as they prove fit":
         monkeypatch.setattr(labeller, "recheck_allowance", lambda d, k: np.inf)
-    if selection.param == "products":
+    if request.param == "products":
         monkeypatch.setattr(quantiser, "MULTIPLIES_PAIRS", False)
-    if selection.param == "differences":
+    if request.param == "differences":
         monkeypatch.setattr(
             quantiser.Calibration,
             "fastest_for",

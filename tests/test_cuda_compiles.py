@@ -19,10 +19,10 @@ CLUSTER_COUNTS = [2, 40, 100, 300]
 SHARED_BYTES = {80: 99 * 1024, 90: 227 * 1024}
 TENSOR_CORE_INSTRUCTION = {80: "mma.sync", 90: "wgmma.mma_async"}
 KERNELS = {
-    "find_scale", "pack_rows", "pack_centers", "screen_rows", "filter_rows", "mark_candidates",
-    "decide_rows", "list_moves", "post_moves", "balance", "measure_costs",
+    "find_scale", "pack_rows", "pack_centers", "check_bounds", "filter_rows", "mark_candidates",
+    "recheck_rows", "list_moves", "apply_moves", "total_sums", "measure_costs",
 }  # fmt: skip
-WINDOW_KERNELS = {"cast_shadows", "sort_centers", "find_windows"}
+WINDOW_KERNELS = {"project_rows", "sort_centers", "find_windows"}
 
 
 def launches(dtype, d, capability, n_problems=1, n=2):
@@ -40,7 +40,7 @@ def launches(dtype, d, capability, n_problems=1, n=2):
     hardware = driver.Hardware(capability, multiprocessors=1)
     with (
         mock.patch.multiple(driver, launch=note, hardware=lambda: hardware),
-        mock.patch.object(tiles, "repays_windows", lambda n, width, k: k >= 256),
+        mock.patch.object(tiles, "should_project", lambda n, width, k: k >= 256),
         np.errstate(all="ignore"),  # no kernel fills the arrays
     ):
         engine = Cuda().make_engine(np.ones((n_problems * n, d)).astype(dtype))
@@ -97,11 +97,11 @@ def test_an_entry_with_other_parameters_is_refused(machine):
     from xpkmeans._engines.cuda import compiler
 
     kernel, parameters, tile = next(
-        launch for launch in launches("float32", 3, 90) if launch[0].__name__ == "screen_rows"
+        launch for launch in launches("float32", 3, 90) if launch[0].__name__ == "check_bounds"
     )
     with (
         mock.patch.object(compiler, "_entry_types", return_value=["u32"] * len(parameters)),
-        pytest.raises(RuntimeError, match="screen_rows was compiled with unexpected parameters"),
+        pytest.raises(RuntimeError, match="check_bounds was compiled with unexpected parameters"),
     ):
         compiler.compile_kernel(kernel, parameters, dict(tile), 90, cuda_major=13)
 

@@ -1,4 +1,4 @@
-"""The CUDA engine's own corners: tile edges, the recheck, both kinds of pruning, and the ledger."""
+"""The CUDA engine's own corners: tile edges, the recheck, pruning, and the accumulator."""
 
 import numpy as np
 import oracle
@@ -21,7 +21,7 @@ def tiles(backend):
 
 @pytest.fixture
 def windows_at_any_size(tiles, monkeypatch):
-    monkeypatch.setattr(tiles, "repays_windows", lambda n, width, k: k > 64)
+    monkeypatch.setattr(tiles, "should_project", lambda n, width, k: k > 64)
 
 
 def labeller_of(engine):
@@ -30,7 +30,7 @@ def labeller_of(engine):
 
 def counts_of(engine):
     """(active rows, close rows) of the last step."""
-    return to_host(labeller_of(engine)._slots)[:2].tolist()
+    return to_host(labeller_of(engine)._counters)[:2].tolist()
 
 
 def streak(n, d, rng, dtype="float32"):
@@ -62,7 +62,7 @@ def test_the_recheck_corrects_the_filter(backend, rng, monkeypatch, d):
     centers[:2] /= 4
     expected = oracle.nearest(X, centers)
     assert_array_equal(backend.assign(X, centers)[0], expected)
-    monkeypatch.setattr("xpkmeans._engines.cuda.labeller.Labeller._recheck", lambda *_: None)
+    monkeypatch.setattr("xpkmeans._engines.cuda.labeller.CudaLabeller._recheck", lambda *_: None)
     assert (backend.assign(X, centers)[0] != expected).any()
 
 
@@ -97,7 +97,7 @@ def test_bounds_skip_rows_after_a_small_move(backend):
 def test_windows_skip_centres_but_no_nearest_one(backend, rng, d, dtype):
     X = streak(600, d, rng, dtype)
     centers = X[:300].astype("float64")
-    centers[280:] = centers[:20]  # ties, which the order of shadows must not decide
+    centers[280:] = centers[:20]  # ties, which the order of positions must not decide
     engine = backend.make_engine(X)
     for move in ("none", "small", "jump", "small"):
         if move == "small":
@@ -117,7 +117,7 @@ def test_windows_are_for_data_with_an_axis(backend, rng):
         engine = backend.make_engine(X)
         engine.adopt(backend.put(np.arange(70, dtype="int32")), backend.put(X))
         kinds.append(type(labeller_of(engine)._pruning).__name__)
-    assert kinds == ["Windows", "Screen"]
+    assert kinds == ["ProjectionPruning", "HamerlyPruning"]
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])

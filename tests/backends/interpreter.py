@@ -41,8 +41,8 @@ def interpreted_kernels(capability=HOPPER):
         mock.patch.multiple(
             tiles,
             streaming=with_many_rows(tiles.streaming),
-            posting=with_many_rows(tiles.posting),
-            deciding=with_many_rows(tiles.deciding),
+            accumulating=with_many_rows(tiles.accumulating),
+            rechecking=with_many_rows(tiles.rechecking),
             SORTING=tiles.SORTING | {"ROWS": 128},
         ),
     ):

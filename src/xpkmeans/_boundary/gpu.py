@@ -161,7 +161,7 @@ def _run_a_kernel() -> None:
 
 
 def _check_kernels() -> None:
-    from .._engines.cuda.self_check import self_check
+    from .._engines.cuda import self_check
 
     self_check()
 

@@ -298,7 +298,10 @@ class Job:
 
 
 def run(*jobs: Job, rounds: int = 1, keep_going: Array = _ALWAYS) -> int:
-    """Do the jobs in turn, `rounds` times or until one clears `keep_going[0]`. Returns how many."""
+    """Run the jobs in turn, `rounds` times or until one clears `keep_going[0]`.
+
+    Returns the number of jobs completed.
+    """
     addresses = np.array([job.address for job in jobs])
     n_threads, done, stop = max([job.n_threads for job in jobs]), 0, rounds * len(jobs)
     while done < stop:  # Ctrl-C is handled here, while no worker is busy

@@ -122,9 +122,8 @@ class FilteredLabeller:
         book, rows = self._new_book(), self._layout.block_rows
         self._n_blocks, n_groups = -(-n // rows), len(book.panel_drift)
         bounds = new_bounds(self._n_blocks, rows, n_groups) if keeps_bounds else None
-        points = (
-            new_points(self._n_blocks, rows, d, quantiser) if self._layout.keeps_points else None
-        )
+        keeps_points = self._layout.keeps_points
+        points = new_points(self._n_blocks, rows, d, quantiser) if keeps_points else None
         self._workspaces = [
             Workspace(
                 *(bounds or new_bounds(1, rows, n_groups)),
@@ -156,29 +155,17 @@ class FilteredLabeller:
         self._book, variant = book, (X.dtype, book.points.dtype)
         k, d = self.centers.shape
         work = 4 * reading_work(k, d)  # to measure, pack, copy and transpose
-        moving = [
-            bind(
-                write_panels,
-                variant,
-                quantiser,
-                book,
-                self.keep_going,
-                space.found.close,
-                space.squares,
-            )
+        outputs = book, self.keep_going
+        packing = [
+            bind(write_panels, variant, quantiser, *outputs, space.found.close, space.squares)
             for space in spaces[: threads_for(work, self._keeps_bounds)]
         ]
         known = layout.keeps_points, self._has_bounds, self._allowance
         shared = PassArguments(layout.by_panel, *known, self._labels, self._previous, self._costs)
-        passing = [
-            bind(label_blocks, variant, X, quantiser, book, shared, space) for space in spaces
-        ]
-        self.jobs = [Job(len(book.panels), work, moving), Job(self._n_blocks, self.work, passing)]
-        if (
-            self._keeps_bounds
-            and len(book.panel_drift) == 1
-            and should_find_neighbours(len(X), d, k)
-        ):
+        calls = [bind(label_blocks, variant, X, quantiser, book, shared, own) for own in spaces]
+        self.jobs = [Job(len(book.panels), work, packing), Job(self._n_blocks, self.work, calls)]
+        is_hamerly = self._keeps_bounds and len(book.panel_drift) == 1
+        if is_hamerly and should_find_neighbours(len(X), d, k):
             self.jobs.insert(1, neighbours_job(quantiser, book))
         return self._pack_centers()
 
@@ -227,8 +214,7 @@ class Workspace(NamedTuple):
     columns: Array
     scratch: PanelScratch
     budget: Array
-    """`[0]`: the exact distances that rechecks may still use. Below 0 the quantiser is too
-    coarse."""
+    """`[0]`: the exact distances left for rechecks. Below 0 the quantiser is too coarse."""
 
 
 class PassArguments(NamedTuple):
@@ -297,7 +283,6 @@ def label_blocks(
             count = search_panels(block, quantiser, book, found, count, space.scratch)
         else:
             search_all(block, quantiser, book, found, count, space.columns)
-        space.budget[0] += shared.allowance * block.n_rows - assign_labels(
-            block, quantiser, book, found, count
-        )
+        n_rechecks = assign_labels(block, quantiser, book, found, count)
+        space.budget[0] += shared.allowance * block.n_rows - n_rechecks
         fill_costs(block.X, book.centers, block.labels, shared.costs[first : first + block.n_rows])

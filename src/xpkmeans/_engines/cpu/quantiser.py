@@ -124,7 +124,7 @@ def difference_quantiser(floats: Quantiser, d: int) -> Quantiser:
 def integer_quantiser(floats: Quantiser, d: int, radius: float) -> Quantiser:
     """16-bit coordinates for the points within `radius` in `floats`. Their products are exact."""
     roundoff = _roundoff(d / LANES)
-    error = 1.02 * math.sqrt(d)  # each coordinate of both points is off by a half and a little
+    error = 1.02 * math.sqrt(d)  # each coordinate of both points is off by just over a half
     gain = (INTEGER_RADIUS * (1 - roundoff) - error) / radius
     edges = np.minimum(floats.edges, (INTEGER_RADIUS + 50) / gain)
     bound = _score_bound(d, 1, 1 - roundoff, roundoff, slack=2)  # half a floor is cut to an integer
@@ -133,6 +133,7 @@ def integer_quantiser(floats: Quantiser, d: int, radius: float) -> Quantiser:
 
 
 def with_center_scale(integers: Quantiser, center_scale: float) -> Quantiser:
+    """The same quantiser, with centres rounded `center_scale` times as finely as rows."""
     error = integers.error / (1 + 1 / integers.center_scale) * (1 + 1 / center_scale)
     return integers._replace(error=np.float32(error), center_scale=np.float32(center_scale))
 
@@ -158,7 +159,7 @@ def _score_bound(
 
 
 def word_layout(quantiser: Quantiser, d: int) -> tuple[int, type]:
-    """The number of words in a point, and their dtype."""
+    """The number of 32-bit words in a quantised point, and their dtype."""
     return (-(-d // 2), np.int32) if quantiser.error else (d, np.float32)
 
 
@@ -175,7 +176,7 @@ def pack(
 ) -> None:
     """Write the coordinates of `X[rows[:count]]`, and their squared norms, at those same rows.
 
-    They are finite even if the rows are not. Up to LANES zeros spill into the point after each.
+    The results are finite even if the rows are not. Up to LANES zeros spill into the next point.
     `squares` is scratch of LANES x LANES, and `rows` has room for a few vectors more.
     """
     pad(rows, count)

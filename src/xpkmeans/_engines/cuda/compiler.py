@@ -8,10 +8,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import triton
+import triton.language as tl
 from triton.backends.compiler import GPUTarget
 from triton.backends.nvidia import compiler as nvidia
 
-from .kernels.stack import for_each_problem
 from .tiles import Tile
 
 ELEMENT_TYPES = {
@@ -36,13 +36,13 @@ _settings_lock = threading.Lock()  # Triton's settings are global
 
 Parameter: TypeAlias = tuple[Any, bool, bool | None]
 """What a binary assumes of an argument: an array's dtype, or None for an int32; whether the address
-or the integer is a multiple of 16; and for an array of stacked problems, whether its stride is."""
+or the integer is a multiple of 16; and for stacked problems, whether an array's stride is."""
 
 
 class Binary(NamedTuple):
     name: str
     path: str
-    """Of the cubin, in Triton's cache."""
+    """The cubin's file, in Triton's cache."""
     ptx: str
     threads: int
     shared_bytes: int
@@ -56,6 +56,7 @@ def stride(array: Any, n_problems: int) -> int:
 
 
 def describe(kernel: Any, arguments: tuple[Any, ...], n_problems: int) -> tuple[Parameter, ...]:
+    """What a binary may assume of each argument."""
     return tuple(
         (None, name in _STRIDES and argument % 16 == 0, None)
         if isinstance(argument, int)
@@ -80,7 +81,7 @@ def entry_values(arguments: tuple[Any, ...], n_problems: int) -> list[Any]:
 
 
 def constants_of(kernel: Any, tile: Tile) -> tuple[int, ...]:
-    """In the order of the kernel's parameters."""
+    """The tile's compile-time values, in the order of the kernel's parameters."""
     return tuple(tile[name] for name in kernel.arg_names if name in tile)
 
 
@@ -142,7 +143,10 @@ def _group(
 
 
 def _source(kernel: Any, groups: list[list[tuple[str, bool]]], tile: Tile) -> Any:
-    """Triton names an argument by its path: its index, then those within any tuples."""
+    """The kernel with its signature and hints, wrapped if problems are stacked.
+
+    Triton names an argument by its path: its index, then those within any tuples.
+    """
     kinds = tuple(tuple(kind for kind, _ in group) for group in groups)
     values = constants_of(kernel, tile)
     multiples = [
@@ -172,3 +176,18 @@ def _entry_types(ptx: str) -> list[str]:
     start = ptx.index(".entry")
     declared = re.findall(r"\.param \.[a-z](\d+)", ptx[start : ptx.index(")", start)])
     return [f"u{size}" for size in declared]
+
+
+@triton.jit
+def _own_part(argument: tl.tuple) -> tl.tensor:
+    """An integer as it is, or from (array, stride) the part for this program's problem."""
+    value = argument[0]
+    if len(argument) == 2:
+        value += tl.program_id(2).to(tl.int64) * argument[1]
+    return value
+
+
+@triton.jit
+def for_each_problem(arguments: tl.tuple, KERNEL: tl.constexpr, constants: tl.tuple) -> None:
+    """Run a kernel for stacked problems, which the third axis of the grid counts."""
+    KERNEL(*[_own_part(argument) for argument in arguments], *constants)

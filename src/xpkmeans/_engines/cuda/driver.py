@@ -17,7 +17,9 @@ from .tiles import Tile
 Stream: TypeAlias = Any
 Grid: TypeAlias = tuple[int, int, int]
 """The last axis counts stacked problems, among which each array argument is divided."""
-Outcome = TypeVar("Outcome")
+Output = TypeVar("Output")
+
+_PROGRAMS_PER_MULTIPROCESSOR = 32
 
 
 class Hardware(NamedTuple):
@@ -43,24 +45,25 @@ def streams() -> tuple[Stream, Stream, Stream]:
 
 
 def follow(later: Stream, earlier: Stream) -> None:
+    """Make `later` wait for all that is queued on `earlier`."""
     later.wait_event(earlier.record())
 
 
-class Graph(Generic[Outcome]):
-    """What `work` queues, captured at the first launch. It saves the host a launch a kernel."""
+class Graph(Generic[Output]):
+    """A CUDA graph of what `work` queues, captured at the first launch and then replayed."""
 
-    def __init__(self, work: Callable[[], Outcome]) -> None:
+    def __init__(self, work: Callable[[], Output]) -> None:
         self._work = work
         self._graph: Any = None
         self._memory: list[Any] = []
 
-    def launch(self, stream: Stream, after: list[Stream]) -> Outcome:
+    def launch(self, stream: Stream, after: list[Stream]) -> Output:
         if self._graph is None:
             self._capture(stream)
         for earlier in after:
             follow(stream, earlier)
         self._graph.launch(stream)
-        return self._outcome
+        return self._output
 
     def _capture(self, stream: Stream) -> None:
         owner, allocate = cupy.cuda.get_current_stream(), cupy.cuda.get_allocator()
@@ -74,7 +77,7 @@ class Graph(Generic[Outcome]):
         with stream, cupy.cuda.using_allocator(allocate_and_keep):
             stream.begin_capture()
             try:
-                self._outcome = self._work()
+                self._output = self._work()
             finally:
                 self._graph = stream.end_capture()
 
@@ -98,3 +101,14 @@ def _load(
     function = cupy.RawModule(path=binary.path).get_function(binary.name)
     function.max_dynamic_shared_size_bytes = binary.shared_bytes
     return function, binary
+
+
+def covering(count: int, tile: Tile, n_problems: int = 1) -> Grid:
+    """A grid with one program for each block of a problem's rows."""
+    return -(-count // tile["ROWS"]), 1, n_problems
+
+
+def looping(most: int, tile: Tile, n_problems: int = 1) -> Grid:
+    """A grid that fills the GPU, for a list whose length only the device knows."""
+    full = hardware().multiprocessors * _PROGRAMS_PER_MULTIPROCESSOR
+    return min(covering(most, tile)[0], -(-full // n_problems)), 1, n_problems

@@ -1,21 +1,23 @@
-"""The engine's methods, in terms of the labeller and the ledger."""
+"""The engine protocol, in terms of a labeller and an accumulator."""
 
 import contextlib
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from typing import Generic
 
 import cupy
+import numpy as np
 
 from ..._data import Data
-from ..._namespace import Array
+from ..._namespace import Array, namespace
+from ..portable import PortableEngine
 from ..protocol import Engine, Iterate, Review, Tally
-from . import driver, grid, tiles
-from .kernels.common import measure_costs
-from .labeller import Labeller
-from .ledger import Ledger
-from .packed import PackedRows
-from .pipeline import Pipeline
-from .pruning import Screen, choose_pruning
+from . import driver, tiles
+from .accumulator import CudaAccumulator
+from .common import measure_costs
+from .labeller import CudaLabeller
+from .packing import PackedRows
+from .pruning import HamerlyPruning, choose_pruning
 
 _MAX_ROWS = 2**31 - 2**12  # row numbers are int32, up to the end of the last block
 _MAX_COLUMNS = 2**20  # beyond, float32 sums are too coarse for the rounding bound
@@ -39,7 +41,7 @@ class CudaEngine(Engine):
 
     def nearest(self, centers: Array) -> Array:
         centers = _exact(centers)
-        labeller = Labeller(self._rows, centers, Screen(self._rows, centers.shape[0]))
+        labeller = CudaLabeller(self._rows, centers, HamerlyPruning(self._rows, centers.shape[0]))
         labeller.update(centers)
         return labeller.labels
 
@@ -48,27 +50,27 @@ class CudaEngine(Engine):
         n = len(labels) // b
         costs, tile = cupy.empty(b * n, dtype=cupy.float64), tiles.streaming(d)
         driver.launch(
-            measure_costs, grid.covering(n, tile, b), tile,
+            measure_costs, driver.covering(n, tile, b), tile,
             self.data.X, _exact(centers), cupy.ascontiguousarray(labels), costs, n, d,
         )  # fmt: skip
         return costs
 
     def step(self, centers: Array) -> Tally:
         centers = _exact(centers)
-        labeller, ledger = self._begin(centers)
+        labeller, accumulator = self._begin(centers)
         labeller.update(centers)
-        return ledger.post(labeller.labels)
+        return accumulator.update(labeller.labels)
 
     def adopt(self, labels: Array, anchors: Array) -> Tally:
-        anchors, labels = _exact(anchors), labels.copy()  # they may be the ledger's own
-        _, ledger = self._begin(anchors)
-        has_moved = (labels != ledger.labels).reshape(*ledger.tally.moved.shape, -1)
+        anchors, labels = _exact(anchors), labels.copy()  # they may be the accumulator's own
+        _, accumulator = self._begin(anchors)
+        has_moved = (labels != accumulator.labels).reshape(*accumulator.tally.moved.shape, -1)
         moved = has_moved.sum(axis=-1, dtype=cupy.float64)
-        ledger.clear(anchors)
-        return ledger.post(labels)._replace(moved=moved)
+        accumulator.clear(anchors)
+        return accumulator.update(labels)._replace(moved=moved)
 
     def forget(self) -> None:
-        self._state: tuple[Labeller, Ledger] | None = None
+        self._state: tuple[CudaLabeller, CudaAccumulator] | None = None
 
     @contextlib.contextmanager
     def iterating(
@@ -92,13 +94,89 @@ class CudaEngine(Engine):
     def _exponents(self) -> tuple[int, int]:
         return self._rows.exponents()
 
-    def _begin(self, centers: Array) -> tuple[Labeller, Ledger]:
+    def _begin(self, centers: Array) -> tuple[CudaLabeller, CudaAccumulator]:
+        """The labeller and the accumulator of the current run, made on first use."""
         if self._state is None:
-            ledger = Ledger(self.data, self._exponents, centers)
-            labeller = Labeller(self._rows, centers, choose_pruning(self._rows, centers))
-            self._state, self.labels = (labeller, ledger), ledger.labels
+            accumulator = CudaAccumulator(self.data, self._exponents, centers)
+            labeller = CudaLabeller(self._rows, centers, choose_pruning(self._rows, centers))
+            self._state, self.labels = (labeller, accumulator), accumulator.labels
         return self._state
 
 
 def _exact(centers: Array) -> Array:
     return cupy.ascontiguousarray(centers, dtype=cupy.float64)
+
+
+class Pipeline(Generic[Review]):
+    """Lloyd's iteration as three CUDA graphs: label, update, and the iteration's statistics.
+
+    While the host reads the statistics, the GPU already labels for the next iteration. That is safe
+    whatever the host decides: the accumulator takes those labels only if the host asks for the same
+    centres.
+    """
+
+    def __init__(
+        self,
+        labeller: CudaLabeller,
+        accumulator: CudaAccumulator,
+        update: Callable[[Tally, Array], Array],
+        review: Callable[[Tally, Array], Review],
+    ) -> None:
+        self._tally = tally = accumulator.tally
+        self._centers_in = centers_in = cupy.empty_like(tally.anchors)
+        self._expected: Array = None
+        self._main, self._ahead, self._urgent = driver.streams()
+        # The graphs refer to no `self`, or their memory would wait for the cycle collector.
+        means: list[Array] = []
+        self._means = means
+
+        def accumulate_and_update() -> None:
+            means[:] = [update(accumulator.update(labeller.labels), centers_in)]
+            centers_in[...] = means[0]
+
+        self._label = driver.Graph(lambda: labeller.update(centers_in))
+        self._update = driver.Graph(accumulate_and_update)
+        self._review = driver.Graph(lambda: review(tally, means[0]))
+
+    def __call__(self, centers: Array, is_last: bool) -> tuple[Tally, Array, Review]:
+        if centers is not self._expected:
+            self.finish()
+            self._centers_in[...] = centers
+            self._label.launch(self._ahead, after=[self._main])
+        self._update.launch(self._urgent, after=[self._main, self._ahead])
+        if not is_last:
+            self._label.launch(self._ahead, after=[self._urgent])
+        statistics = self._review.launch(self._urgent, after=[])
+        driver.follow(self._main, self._urgent)
+        means = self._means[0].copy()
+        self._expected = None if is_last else means
+        return self._tally, means, statistics
+
+    def finish(self) -> None:
+        """Order the caller's stream, and so the reuse of its memory, after all that is queued."""
+        driver.follow(self._main, self._ahead)
+        driver.follow(self._main, self._urgent)
+
+
+def self_check() -> None:
+    """Raise unless the kernels agree with the portable engine on a tiny problem on this device."""
+    rng = np.random.default_rng(0)
+    X = cupy.asarray(rng.integers(-4, 5, (300, 3)).astype(np.float32))  # a grid, for exact ties
+    data = Data(X, None, namespace(X), X.device, cupy.float32, cupy.float64)
+    engine, reference = CudaEngine(data), PortableEngine(data)
+    centers = X[:70].copy()
+    with engine.iterating(
+        centers, lambda tally, _: tally.anchors + 0.25, lambda *_: None
+    ) as iterate:
+        for is_last in (False, True):
+            labels = reference.nearest(centers)
+            tally, following, _ = iterate(centers, is_last)
+            pairs = [
+                (engine.labels, labels),
+                (engine.costs(centers, labels), reference.costs(centers, labels)),
+                *zip(tally, reference.adopt(labels, tally.anchors), strict=True),
+            ]
+            # Multiples of 1/4 add up without rounding.
+            if not all(np.array_equal(ours.get(), theirs.get()) for ours, theirs in pairs):
+                raise RuntimeError("its results differ from the portable engine's")
+            centers = following

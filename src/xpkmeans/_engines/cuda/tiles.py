@@ -35,13 +35,13 @@ def packed_width(d: int) -> int:
 
 
 def streaming(d: int) -> Tile:
-    """For passes that read whole rows in float64."""
+    """The tile for passes that read whole rows in float64."""
     columns = 4 if d <= 4 else 16 if d <= 48 else 64
     return {"ROWS": 512 // columns, "COLUMNS": columns, "num_warps": 4}
 
 
-def posting(d: int) -> Tile:
-    """Few threads a row, since each of them repeats the row's own bookkeeping."""
+def accumulating(d: int) -> Tile:
+    """The tile of `apply_moves`: few threads a row, since each repeats the row's bookkeeping."""
     columns = 4 if d <= 4 else 8 if d <= 64 else 16
     return {"ROWS": 256 // columns, "COLUMNS": columns, "num_warps": 4}
 
@@ -51,7 +51,7 @@ def packing(d: int) -> Tile:
 
 
 def filtering(d: int, k: int, capability: int, windowed: bool) -> Tile:
-    """Up to 64 centres are one tile, which needs no loop and so no pipeline."""
+    """The tile of `filter_rows`. Up to 64 centres are one tile, which needs no loop."""
     width = packed_width(d)
     if capability != _HOPPER:
         tile = _product(width, 64, 64, 4, 2)
@@ -74,28 +74,28 @@ def marking(d: int, k: int, capability: int) -> Tile:
 
 
 def marks_shape(n: int, width: int, k: int) -> tuple[int, int]:
-    """A batch of close rows: as many as fit the memory of the packed rows, or 64 MB."""
+    """(rows, words) of a recheck's batch: as many as fit the packed rows' memory, or 64 MB."""
     n_words = 2 if k <= 64 else -(-k // 128) * 4
     return min(n, max(n * width // 2, 1 << 24) // n_words + 1), n_words
 
 
-def deciding(d: int) -> Tile:
-    """One warp a program, since rows differ in their number of candidates."""
+def rechecking(d: int) -> Tile:
+    """The tile of `recheck_rows`: one warp, since rows differ in their number of candidates."""
     columns = streaming(d)["COLUMNS"] if d <= 64 else 128
     return {"ROWS": 128 // columns, "WORDS": columns, "COLUMNS": columns, "num_warps": 1}
 
 
-def repays_windows(n: int, width: int, k: int) -> bool:
+def should_project(n: int, width: int, k: int) -> bool:
     """Windows take half a millisecond to set up, and need several tiles of centres."""
     return k >= 256 and k * width >= 1 << 14 and n * k * width >= 1 << 34
 
 
-def ledger_copies(k: int, d: int) -> int:
-    """Atomics on few addresses queue up, so small accounts are kept in several copies."""
+def sum_copies(k: int, d: int) -> int:
+    """Atomics on few addresses queue up, so small tables of sums are kept in several copies."""
     return 32 if k * d <= 4096 else 1
 
 
-def balancing(copies: int) -> Tile:
+def totalling(copies: int) -> Tile:
     return {"CELLS": 1024 // copies, "COPIES": copies, "num_warps": 4}
 
 

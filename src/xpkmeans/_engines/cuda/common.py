@@ -1,4 +1,4 @@
-"""Pieces that several kernels use."""
+"""Triton functions that several kernels use, and the kernel for exact costs."""
 
 import triton
 import triton.language as tl
@@ -62,6 +62,7 @@ def measure_costs(
     ROWS: tl.constexpr,
     COLUMNS: tl.constexpr,
 ) -> None:
+    """Write each row's exact squared distance to its labelled centre."""
     rows = tl.program_id(0) * ROWS + tl.arange(0, ROWS)
     is_row = rows < n
     own = tl.load(labels + rows, mask=is_row, other=0)

@@ -1,9 +1,25 @@
 """Rows and centres as the filter reads them: centred, scaled and rounded to float16."""
 
+from dataclasses import replace
+
+import cupy
 import triton
 import triton.language as tl
 
-from .common import exact_costs, load_rows
+from ..._data import Data
+from ..._namespace import Array
+from ..origin import median, sample_rows
+from . import driver, tiles
+from .common import exact_costs, load_rows, power_of_two
+
+# The block shape of `find_scale`, whose result affects speed but never labels.
+SAMPLE_ROWS = tl.constexpr(64)
+SAMPLE_COLUMNS = tl.constexpr(32)
+# A typical row's largest value is scaled to about 2^2. That leaves float16 room for rows 2^12
+# times larger, and full precision for values 2^16 times smaller.
+TYPICAL_EXPONENT = tl.constexpr(2)
+# Scaled further, the filter would tell apart distances whose squares are 0 in float64.
+MOST_POWER = tl.constexpr(490)
 
 # Values are clamped to here, so that twice a value still fits float16.
 EDGE = tl.constexpr(2.0**14)
@@ -11,14 +27,85 @@ EDGE = tl.constexpr(2.0**14)
 NEVER = tl.constexpr(2.0**100)
 ROUND_UP = tl.constexpr(1 + 2.0**-20)
 
-# Slots of the int32 array that one labelling pass clears and fills. Non-negative floats are
-# ordered like their bits, so an integer maximum serves them too.
+# The places in `counters`, the int32 array that each pass clears and fills. Non-negative floats
+# are ordered like their bits, so an integer maximum serves them too.
 N_ACTIVE = tl.constexpr(0)
 N_CLOSE = tl.constexpr(1)
 MAX_NORM = tl.constexpr(2)
 MAX_ERROR = tl.constexpr(3)
 MAX_DRIFT = tl.constexpr(4)
-N_SLOTS = 5
+N_COUNTERS = 5
+
+
+class PackedRows:
+    """The float16 copy of X that the filter reads. Each stacked problem has its own scale."""
+
+    def __init__(self, data: Data) -> None:
+        self.X, self.n_problems = data.X, data.n_problems
+        b, d = self.n_problems, self.X.shape[1]
+        self.n = n = len(self.X) // b
+        self.width = tiles.packed_width(d)
+        self.origin, self.scale = cupy.empty(b * d, cupy.float64), cupy.empty(b, cupy.float64)
+        sample = sample_rows(replace(data, X=self.X.reshape(b, n, d).swapaxes(0, 1)))
+        driver.launch(
+            find_scale, (1, 1, b), tiles.SCALING,
+            cupy.ascontiguousarray(sample.swapaxes(0, 1)),
+            cupy.ascontiguousarray(median(data, sample)), self.origin, self.scale, len(sample), d,
+        )  # fmt: skip
+        self.halves = cupy.empty((b * n, self.width), dtype=cupy.float16)
+        self.norms = cupy.empty(b * n, dtype=cupy.float32)
+        self.errors = cupy.empty(b * n, dtype=cupy.float32)
+        extremes = cupy.zeros((b, 2), dtype=cupy.int64)
+        tile = tiles.packing(d)
+        driver.launch(
+            pack_rows, driver.covering(n, tile, b), tile,
+            self.X, self.origin, self.scale, self.halves, self.norms, self.errors, extremes,
+            n, d, self.width,
+        )  # fmt: skip
+        self._extremes = extremes[0] if b == 1 else extremes.max(axis=0)
+
+    def peak(self) -> Array:
+        return self._extremes.view(cupy.float64)[0, ...]
+
+    def exponents(self) -> tuple[int, int]:
+        """(low, high), read to the host: 2^low <= |x| < 2^high for every x in X but 0."""
+        peak_bits, depth = self._extremes.get().tolist()
+        high = (peak_bits >> 52) - 1022
+        return min(1024 - depth, high - 1), high
+
+
+@triton.jit
+def find_scale(
+    sample: tl.tensor,
+    middle: tl.tensor,
+    origin: tl.tensor,
+    scale: tl.tensor,
+    n: tl.tensor,
+    d: tl.tensor,
+) -> None:
+    """Set `scale` to a power of two by the sample's spread, and `origin` near `middle`."""
+    rows = tl.arange(0, SAMPLE_ROWS)
+    sizes = tl.zeros((SAMPLE_ROWS,), tl.float64)
+    for first in range(0, d, SAMPLE_COLUMNS):
+        columns = first + tl.arange(0, SAMPLE_COLUMNS)
+        gaps = load_rows(sample, rows, rows < n, columns, d)
+        gaps -= load_rows(middle, rows * 0, rows < n, columns, d)
+        sizes = tl.maximum(sizes, tl.max(tl.abs(gaps), 1))
+    # The median exponent, among rows that are not copies of the middle.
+    exponents = (sizes.to(tl.int64, bitcast=True) >> 52).to(tl.int32)
+    n_at_least = tl.sum((exponents[None, :] >= exponents[:, None]).to(tl.int32), 1)
+    n_sized = tl.sum((exponents > 0).to(tl.int32), 0)
+    typical = tl.max(tl.where(2 * n_at_least >= n_sized, exponents, 0), 0)
+    power = tl.where(n_sized > 0, TYPICAL_EXPONENT + 1022 - typical, 0)
+    factor = power_of_two(tl.minimum(tl.maximum(power, -1000), MOST_POWER))
+    tl.store(scale, factor)
+    # On a coarse grid, the origin can be taken from most 8- and 16-bit values without rounding.
+    for first in range(0, d, SAMPLE_COLUMNS):
+        columns = first + tl.arange(0, SAMPLE_COLUMNS)
+        exact = tl.load(middle + columns, mask=columns < d)
+        coarse = tl.floor(exact * factor + 0.5) / factor
+        is_near = tl.abs(coarse - exact) * factor <= 1  # not if the product overflowed
+        tl.store(origin + columns, tl.where(is_near, coarse, exact), mask=columns < d)
 
 
 @triton.jit
@@ -83,8 +170,11 @@ def pack_rows(
     ROWS: tl.constexpr,
     COLUMNS: tl.constexpr,
 ) -> None:
-    """`extremes`, zeroed, receives the bits of the largest magnitude in X, and how far the
-    exponent of the smallest that is not 0 lies below that of infinity."""
+    """Pack X, and measure its range.
+
+    `extremes`, zeroed, receives the bits of the largest magnitude, and how far the exponent of the
+    smallest that is not 0 lies below that of infinity.
+    """
     rows = tl.program_id(0) * ROWS + tl.arange(0, ROWS)
     is_row = rows < n
     norm, error, largest, smallest = _pack(
@@ -114,7 +204,7 @@ def pack_centers(
     halves: tl.tensor,
     norms: tl.tensor,
     drifts: tl.tensor,
-    slots: tl.tensor,
+    counters: tl.tensor,
     k: tl.tensor,
     padded_k: tl.tensor,
     d: tl.tensor,
@@ -139,6 +229,6 @@ def pack_centers(
         cells = rows.to(tl.int64)[:, None] * d + columns[None, :]
         is_cell = is_row[:, None] & (columns < d)[None, :]
         tl.store(previous + cells, tl.load(centers + cells, mask=is_cell), mask=is_cell)
-    _record_max(slots + MAX_NORM, norm)
-    _record_max(slots + MAX_ERROR, error)
-    _record_max(slots + MAX_DRIFT, drift)
+    _record_max(counters + MAX_NORM, norm)
+    _record_max(counters + MAX_ERROR, error)
+    _record_max(counters + MAX_DRIFT, drift)
