@@ -76,6 +76,20 @@ def test_stacked_variants_compile(machine, d, dtype, n, capability):
     assert_they_compile(variants, capability)
 
 
+@pytest.mark.parametrize("capability", [100, 120])
+@pytest.mark.parametrize("d", [3, 768])
+def test_the_filter_compiles_for_blackwell(machine, d, capability):
+    from xpkmeans._engines.cuda.compiler import compile_kernel
+
+    binaries = [
+        compile_kernel(kernel, parameters, dict(tile), capability, cuda_major=12)
+        for kernel, parameters, tile in launches("float32", d, capability)
+        if kernel.__name__ in ("filter_rows", "mark_candidates")
+    ]
+    assert binaries
+    assert all(binary.shared_bytes <= SHARED_BYTES[80] for binary in binaries)
+
+
 def assert_they_compile(variants, capability):
     from xpkmeans._engines.cuda.compiler import compile_kernel
 

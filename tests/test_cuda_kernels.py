@@ -49,6 +49,15 @@ def test_shapes_at_the_edges_of_tiles(backend, rng, d, k):
     assert_array_equal(backend.assign(X, centers)[0], oracle.nearest(X, centers))
 
 
+@pytest.mark.parametrize("k", [2, 17, 64])
+def test_few_centres_with_the_tiles_for_blackwell(backend, tiles, rng, monkeypatch, k):
+    choose = tiles.filtering
+    monkeypatch.setattr(tiles, "filtering", lambda d, k, _, windowed: choose(d, k, 100, windowed))
+    centers = rng.normal(size=(k, 5)) + 5
+    X = np.concatenate((near_ties(centers, 70, rng), rng.normal(size=(75, 5)) / 10))
+    assert_array_equal(backend.assign(X, centers)[0], oracle.nearest(X, centers))
+
+
 def test_very_wide_rows(backend, rng):
     centers = rng.normal(size=(5, 4097))
     X = near_ties(centers, backend.rows(4000) // 20, rng).astype("float32")

@@ -6,6 +6,7 @@ Tile: TypeAlias = dict[str, int]
 """A kernel's compile-time parameters, with Triton's `num_warps` and `num_stages`."""
 
 _HOPPER = 90
+_TENSOR_MEMORY = range(100, 120)  # Blackwell's data-centre GPUs
 CENTER_PADDING = 256
 """Packed centres come in multiples of the widest tile of them."""
 
@@ -62,9 +63,11 @@ def filtering(d: int, k: int, capability: int, windowed: bool) -> Tile:
             _HOPPER_NARROW_STREAMING_FILTER if windowed or k <= 128 else _HOPPER_STREAMING_FILTER
         )
         tile = _product(width, *_HOPPER_FILTERS.get(width, streamed))
-    if k <= 64:
+    # Triton 3.6 and 3.7 fail to compile the form with no loop for tensor memory.
+    is_one_tile = k <= 64 and capability not in _TENSOR_MEMORY
+    if is_one_tile:
         tile["CENTERS"] = 16 if k <= 16 else 64
-    return tile | {"ONE_TILE": k <= 64, "WINDOWED": windowed}
+    return tile | {"ONE_TILE": is_one_tile, "WINDOWED": windowed}
 
 
 def marking(d: int, k: int, capability: int) -> Tile:
