@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from xpkmeans._data import Data
-from xpkmeans._engines.cpu import CpuEngine, accumulator, labeller, quantiser
+from xpkmeans._engines.cpu import CpuEngine, accumulator, quantiser, tuning
 from xpkmeans._engines.cpu.tuning import PANEL, SearchLayout
 from xpkmeans._runtime.cores import thread_limit
 
@@ -40,11 +40,11 @@ def engine_on(X, weights=None, **options):
 
 @pytest.fixture(params=LAYOUTS)
 def layout(request, monkeypatch):
-    monkeypatch.setattr(labeller, "choose_layout", lambda *shape: LAYOUTS[request.param])
+    monkeypatch.setattr(tuning, "choose_layout", lambda *shape: LAYOUTS[request.param])
     monkeypatch.setattr("xpkmeans._engines.cpu.engine.should_filter", lambda *shape: True)
-    monkeypatch.setattr(labeller, "should_group", lambda *shape: True)
+    monkeypatch.setattr(tuning, "should_group", lambda *shape: True)
     monkeypatch.setattr(
-        labeller, "should_find_neighbours", lambda *shape: "neighbours" in request.param
+        tuning, "should_find_neighbours", lambda *shape: "neighbours" in request.param
     )
 
 
@@ -52,7 +52,7 @@ def layout(request, monkeypatch):
 def coordinates(request, monkeypatch):
     """Except in the first case, the quantiser stays however coarse it proves."""
     if request.param != "as they prove fit":
-        monkeypatch.setattr(labeller, "recheck_allowance", lambda d, k: np.inf)
+        monkeypatch.setattr(tuning, "recheck_allowance", lambda d, k: np.inf)
     if request.param == "products":
         monkeypatch.setattr(quantiser, "MULTIPLIES_PAIRS", False)
     if request.param == "differences":
@@ -107,7 +107,7 @@ def test_bounds_hold_and_labels_are_exact_however_centres_move(kind, d, rng):
 @pytest.mark.usefixtures("layout")
 @pytest.mark.parametrize("scale", [1, 1e-19])
 def test_centres_near_the_origin_get_a_larger_scale_and_stay_exact(scale, rng, monkeypatch):
-    monkeypatch.setattr(labeller, "recheck_allowance", lambda d, k: np.inf)
+    monkeypatch.setattr(tuning, "recheck_allowance", lambda d, k: np.inf)
     X, centers = rng.normal(size=(N, 90)), rng.normal(size=(K, 90)) / 50
     X[::2] /= 2
     X, centers = (X * scale).astype("f4"), (centers * scale).astype("f4")
@@ -123,7 +123,7 @@ def test_centres_near_the_origin_get_a_larger_scale_and_stay_exact(scale, rng, m
 
 @pytest.mark.usefixtures("layout")
 def test_near_ties_between_centres_near_the_origin_are_decided_exactly(rng, monkeypatch):
-    monkeypatch.setattr(labeller, "recheck_allowance", lambda d, k: np.inf)
+    monkeypatch.setattr(tuning, "recheck_allowance", lambda d, k: np.inf)
     centers, X = rng.normal(size=(2, 40)) / 10, rng.normal(size=(20_000, 40))
     across = centers[1] - centers[0]
     X -= np.outer((X - centers.mean(axis=0)) @ across / (across @ across), across)
@@ -169,7 +169,7 @@ def test_bounds_do_spare_rows_a_search(rng):
 
 @pytest.mark.parametrize("knows_neighbours", [False, True])
 def test_neighbours_spare_rows_a_search_when_a_far_centre_moves(knows_neighbours, rng, monkeypatch):
-    monkeypatch.setattr(labeller, "should_find_neighbours", lambda *shape: knows_neighbours)
+    monkeypatch.setattr(tuning, "should_find_neighbours", lambda *shape: knows_neighbours)
     centers = np.stack((np.arange(20.0), np.zeros(20)), axis=1)
     X = centers[np.arange(20_000) % 20] + rng.normal(size=(20_000, 2)) / 100
     engine = engine_on(X)

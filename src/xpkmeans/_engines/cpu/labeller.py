@@ -11,6 +11,7 @@ from ..._runtime.simd.arithmetic import lane_numbers, minimum
 from ..._runtime.simd.memory import LANES, SWEEP, aligned_zeros, store
 from ..._runtime.simd.primitive import keep_rolled
 from ..._runtime.threads import Job, Tasks, bind, claim, run, threads_for
+from . import tuning
 from .bounds import RowBlock, neighbours_job, new_bounds, new_points, update_bounds
 from .codebook import PackedCodebook, blank_codebook, group_centers, write_panels
 from .exact import fill_costs
@@ -24,16 +25,6 @@ from .search import (
     new_search_list,
     search_all,
     search_panels,
-)
-from .tuning import (
-    INITIAL_BUDGET_SHARE,
-    REGROUP_SHARE,
-    choose_layout,
-    reading_work,
-    recheck_allowance,
-    search_work,
-    should_find_neighbours,
-    should_group,
 )
 
 
@@ -69,7 +60,7 @@ class FilteredLabeller:
         self._labels, self._previous, self._costs = labels, previous, costs
         self._keeps_bounds = len(previous) > 0
         self.centers, self.keep_going = np.empty((k, X.shape[1])), np.ones(1, bool)
-        self.work = search_work(len(X), X.shape[1], k)
+        self.work = tuning.search_work(len(X), X.shape[1], k)
         self.budgets = np.zeros((threads_for(self.work, self._keeps_bounds), 2 * LANES))
         """A cache line for each thread's `Workspace.budget`."""
         self._has_bounds, self._n_passes = np.zeros(1, bool), 0
@@ -114,16 +105,16 @@ class FilteredLabeller:
         self._quantiser, self._n_passes = quantiser, 0
         self._workspaces: list[Workspace] = []
         self.jobs = []  # free the last quantiser's memory first
-        self._allowance = recheck_allowance(d, k) if quantiser.bound.factor > 0 else math.inf
-        self.budgets[:], self._has_bounds[0] = k + self._allowance * n * INITIAL_BUDGET_SHARE, False
-        words, threads = word_layout(quantiser, d)[0], len(self.budgets)
-        self._layout = choose_layout(n, words, k, threads, keeps_bounds, self._spare)
-        self._is_grouped = keeps_bounds and k > self._layout.group_size and should_group(n, d, k)
-        book, rows = self._new_book(), self._layout.block_rows
+        self._allowance = tuning.recheck_allowance(d, k) if quantiser.bound.factor > 0 else math.inf
+        self.budgets[:] = k + self._allowance * n * tuning.INITIAL_BUDGET_SHARE
+        self._has_bounds[0] = False
+        words, threads, spare = word_layout(quantiser, d)[0], len(self.budgets), self._spare
+        self._layout = layout = tuning.choose_layout(n, words, k, threads, keeps_bounds, spare)
+        self._is_grouped = keeps_bounds and k > layout.group_size and tuning.should_group(n, d, k)
+        book, rows = self._new_book(), layout.block_rows
         self._n_blocks, n_groups = -(-n // rows), len(book.panel_drift)
         bounds = new_bounds(self._n_blocks, rows, n_groups) if keeps_bounds else None
-        keeps_points = self._layout.keeps_points
-        points = new_points(self._n_blocks, rows, d, quantiser) if keeps_points else None
+        points = new_points(self._n_blocks, rows, d, quantiser) if layout.keeps_points else None
         self._workspaces = [
             Workspace(
                 *(bounds or new_bounds(1, rows, n_groups)),
@@ -132,7 +123,7 @@ class FilteredLabeller:
                 new_search_list(rows),
                 aligned_zeros((LANES, LANES)),
                 new_columns(book),
-                new_panel_scratch(rows * self._layout.by_panel, book),
+                new_panel_scratch(rows * layout.by_panel, book),
                 budget,
             )
             for budget in self.budgets
@@ -154,7 +145,7 @@ class FilteredLabeller:
         X, quantiser, layout, spaces = self._X, self._quantiser, self._layout, self._workspaces
         self._book, variant = book, (X.dtype, book.points.dtype)
         k, d = self.centers.shape
-        work = 4 * reading_work(k, d)  # to measure, pack, copy and transpose
+        work = 4 * tuning.reading_work(k, d)  # to measure, pack, copy and transpose
         outputs = book, self.keep_going
         packing = [
             bind(write_panels, variant, quantiser, *outputs, space.found.close, space.squares)
@@ -165,7 +156,7 @@ class FilteredLabeller:
         calls = [bind(label_blocks, variant, X, quantiser, book, shared, own) for own in spaces]
         self.jobs = [Job(len(book.panels), work, packing), Job(self._n_blocks, self.work, calls)]
         is_hamerly = self._keeps_bounds and len(book.panel_drift) == 1
-        if is_hamerly and should_find_neighbours(len(X), d, k):
+        if is_hamerly and tuning.should_find_neighbours(len(X), d, k):
             self.jobs.insert(1, neighbours_job(quantiser, book))
         return self._pack_centers()
 
@@ -186,7 +177,7 @@ class FilteredLabeller:
         """Whether the drift makes so many bounds fail that regrouping the centres loses little."""
         drift, space = self._book.panel_drift, self._workspaces[0]
         lower, upper = space.lower[:8, :, :8], space.upper[:8, None, :8]
-        return bool((lower - drift.max(axis=1)[:, None] <= upper).mean() > REGROUP_SHARE)
+        return bool((lower - drift.max(axis=1)[:, None] <= upper).mean() > tuning.REGROUP_SHARE)
 
     def _pack_centers(self) -> bool:
         """Update the codebook. False if a centre is out of the quantiser's range."""

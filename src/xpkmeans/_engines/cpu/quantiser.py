@@ -44,19 +44,7 @@ from ..._runtime.simd.memory import (
 )
 from ..._runtime.simd.primitive import MULTIPLIES_PAIRS, keep_rolled
 from ..origin import median, sample_rows
-from .tuning import (
-    CENTER_HEADROOM,
-    CENTER_SCALE_COLUMNS,
-    FEWEST_SAMPLES,
-    HEADROOM,
-    MAX_CENTER_SCALE,
-    MAX_QUANTISATION_ERROR,
-    MOST_SAMPLES,
-    RADIUS_STRIDE,
-    RADIUS_THRIFT,
-    RADIUS_VALUES,
-    ROWS_PER_SAMPLE,
-)
+from . import tuning
 
 ZERO = np.float32(0)
 ONE = np.float32(1)
@@ -262,8 +250,8 @@ class Calibration:
     @np.errstate(all="ignore")
     def __init__(self, data: Data, centers: Array) -> None:
         self._data = data
-        n_sampled = min(max(len(data.X) // ROWS_PER_SAMPLE, FEWEST_SAMPLES), MOST_SAMPLES)
-        self.sample = sample = sample_rows(data, n_sampled)
+        n_sampled = max(len(data.X) // tuning.ROWS_PER_SAMPLE, tuning.FEWEST_SAMPLES)
+        self.sample = sample = sample_rows(data, min(n_sampled, tuning.MOST_SAMPLES))
         sample[~np.isfinite(sample)] = 0
         origin = median(data, sample)
         gaps = sample - origin
@@ -279,24 +267,20 @@ class Calibration:
         if not MULTIPLIES_PAIRS:
             return self.floats
         n, d = self._data.X.shape
-        step = max(
-            math.isqrt(RADIUS_THRIFT * n // len(centers)), RADIUS_STRIDE, n * d // RADIUS_VALUES
-        )
+        balanced = math.isqrt(tuning.RADIUS_THRIFT * n // len(centers))
+        step = max(balanced, tuning.RADIUS_STRIDE, n * d // tuning.RADIUS_VALUES)
         reach = self._farthest(centers)
         greatest = max(self._lengths[-1], reach)
         if n > step * len(self.sample):
             others = self._data.X[step // 2 :: step].astype(self._data.dtype, copy=False)
             greatest = max(greatest, self._farthest(others))
-        radius = HEADROOM * greatest
+        radius = tuning.HEADROOM * greatest
         if not 2.0**-20 < radius < EDGE:
             return self.floats
         integers = integer_quantiser(self.floats, d, radius)
         typical = self._lengths[len(self._lengths) // 2] * float(integers.gain)
-        return (
-            self.refined(integers, centers, reach)
-            if integers.error <= MAX_QUANTISATION_ERROR * typical
-            else self.floats
-        )
+        is_precise = integers.error <= tuning.MAX_QUANTISATION_ERROR * typical
+        return self.refined(integers, centers, reach) if is_precise else self.floats
 
     @np.errstate(all="ignore")
     def refined(self, quantiser: Quantiser, centers: Array, reach: float = 0) -> Quantiser:
@@ -304,13 +288,12 @@ class Calibration:
 
         `reach` is the farthest centre's distance from the origin, if that is known.
         """
-        if not quantiser.error or centers.shape[1] < CENTER_SCALE_COLUMNS:
+        if not quantiser.error or centers.shape[1] < tuning.CENTER_SCALE_COLUMNS:
             return quantiser
         radius = (reach or self._farthest(centers)) * float(quantiser.gain)
-        center_scale = (
-            INTEGER_RADIUS / CENTER_HEADROOM / max(radius, INTEGER_RADIUS / MAX_CENTER_SCALE)
-        )
-        is_worth_it = center_scale > CENTER_HEADROOM * quantiser.center_scale
+        radius = max(radius, INTEGER_RADIUS / tuning.MAX_CENTER_SCALE)
+        center_scale = INTEGER_RADIUS / tuning.CENTER_HEADROOM / radius
+        is_worth_it = center_scale > tuning.CENTER_HEADROOM * quantiser.center_scale
         return with_center_scale(quantiser, center_scale) if is_worth_it else quantiser
 
     def unrounded(self, values: Array) -> Array:

@@ -137,7 +137,7 @@ def search_all(
 
 
 class PanelScratch(NamedTuple):
-    # By place in the list of rows that meet the current group:
+    # By place in the list of rows that are scored against the current group:
     listed: Array
     halves: Array
     """Half the scores in the current panel, as words."""
@@ -201,9 +201,8 @@ def search_panels(
         for place in range(0, n_listed, LANES):
             keep_rolled()
             rows = load(LANES, scratch.listed, place)
-            lows = load(LANES, scratch.lows, place) + norm_floor(
-                gather(block.norms, rows), quantiser
-            )
+            floors = norm_floor(gather(block.norms, rows), quantiser)
+            lows = load(LANES, scratch.lows, place) + floors
             scatter(distance_below(lows, quantiser), block.lower[group], rows)
 
     for place in range(np.uint64(count)):
@@ -264,9 +263,8 @@ def _dot(points: Array, row: Index, centers: Array, label: Index, factor: np.flo
     while column < points.shape[1]:
         words, others = load(LANES, points, row, column), load(LANES, centers, label, column)
         if factor < 0:
-            words = others = where(
-                lane_numbers(LANES) < points.shape[1] - column, words - others, 0
-            )
+            is_inside = lane_numbers(LANES) < points.shape[1] - column
+            words = others = where(is_inside, words - others, 0)
         sums = add_products(words, others, sums)
         column += LANES
         keep_rolled()
@@ -302,10 +300,8 @@ def _score_panel(
         n_contenders = append_lanes(scratch.contenders, n_contenders, contends & is_listed, place)
 
     for place in scratch.contenders[:n_contenders]:
-        row, scores = (
-            scratch.listed[place],
-            doubled(load(PANEL, scratch.halves, place, 0), quantiser),
-        )
+        row = scratch.listed[place]
+        scores = doubled(load(PANEL, scratch.halves, place, 0), quantiser)
         low, best = least(scores), scratch.best[row]
         lane = lowest_bit(to_bits(scores == low))
         runner_up = least(where(lane_numbers(PANEL) == lane, INFINITY, scores))
@@ -332,12 +328,9 @@ def assign_labels(
         keep_rolled()
         rows = load(LANES, found.rows, first)
         norms = load(LANES, block.norms, first) if is_whole else gather(block.norms, rows)
-        upper = distance_above(
-            load(LANES, found.best, first) + norm_floor(norms, quantiser), norms, quantiser
-        )
-        rival = distance_below(
-            load(LANES, found.second, first) + norm_floor(norms, quantiser), quantiser
-        )
+        floors = norm_floor(norms, quantiser)
+        upper = distance_above(load(LANES, found.best, first) + floors, norms, quantiser)
+        rival = distance_below(load(LANES, found.second, first) + floors, quantiser)
         store(upper, found.best, first)
         store(rival, found.second, first)
 
@@ -381,9 +374,8 @@ def _recheck(
         first = panel * PANEL
         if block.lower[book.group_at[first], row] > reach:
             continue
-        (products,) = dot_tile(
-            1, PANEL, book.panels[panel], block.points, found.rows, place, factor
-        )
+        columns = book.panels[panel]
+        (products,) = dot_tile(1, PANEL, columns, block.points, found.rows, place, factor)
         scores = doubled(load(PANEL, book.half_floors, first) - products, quantiser)
         ruled_out = minimum(where(scores < cutoff, INFINITY, scores), ruled_out)
         candidates = to_bits((scores < cutoff) & (lane_numbers(PANEL) < len(book.centers) - first))
