@@ -3,8 +3,8 @@
 import numpy as np
 
 from xpkmeans._algorithm.seeding import SEEDINGS
-from xpkmeans._data import Data
 from xpkmeans._engines.cpu import CpuEngine
+from xpkmeans._ops.data import Data
 
 
 def seed_centers(init: str, X: np.ndarray, k: int, seed: int) -> np.ndarray:
@@ -15,6 +15,6 @@ def seed_centers(init: str, X: np.ndarray, k: int, seed: int) -> np.ndarray:
 
 def reduction_fan_in() -> int:
     """How many chunks' statistics one Dask task adds up."""
-    from xpkmeans._engines.shards.cluster import BRANCHES  # imports Dask
+    from xpkmeans._engines.sharded.cluster import BRANCHES
 
     return BRANCHES

@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 
-from xpkmeans._boundary import gpu
+from xpkmeans._input import gpu
 
 pytest.register_assert_rewrite("backends", "fresh", "oracle")
 

@@ -7,9 +7,9 @@ import oracle
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from xpkmeans._data import Data
 from xpkmeans._engines.cpu import CpuEngine, accumulator, quantiser, tuning
 from xpkmeans._engines.cpu.tuning import PANEL, SearchLayout
+from xpkmeans._ops.data import Data
 from xpkmeans._runtime.cores import thread_limit
 
 pytestmark = pytest.mark.needs("cpu")
@@ -96,12 +96,14 @@ def test_bounds_hold_and_labels_are_exact_however_centres_move(kind, d, rng):
     engine = engine_on(X)
     for turn, centers in enumerate(wander(X, rng)):
         expected = oracle.nearest(X, centers)
-        assert_array_equal(engine.step(centers).members, np.bincount(expected, minlength=K))
+        assert_array_equal(
+            engine.update_labels(centers).members, np.bincount(expected, minlength=K)
+        )
         assert_array_equal(engine.labels, expected)
         assert_array_equal(engine.nearest(centers), expected)
         assert_bounds_hold(engine, centers)
         if turn % 5 == 4:
-            engine.adopt(np.where(np.arange(N) % 7, expected, turn).astype(np.int32), centers)
+            engine.set_labels(np.where(np.arange(N) % 7, expected, turn).astype(np.int32), centers)
 
 
 @pytest.mark.usefixtures("layout")
@@ -113,7 +115,7 @@ def test_centres_near_the_origin_get_a_larger_scale_and_stay_exact(scale, rng, m
     X, centers = (X * scale).astype("f4"), (centers * scale).astype("f4")
     engine, scales = engine_on(X), []
     for given in (X[-K:], centers, centers * 1.01, centers + 1e-4 * scale, centers * 30):
-        engine.step(given)
+        engine.update_labels(given)
         assert_array_equal(engine.labels, oracle.nearest(X, given))
         assert_array_equal(engine.nearest(given), engine.labels)
         assert_bounds_hold(engine, given)
@@ -139,7 +141,7 @@ def test_without_a_filter_labels_and_costs_have_the_same_bits(kind, d, rng, monk
     for filters in (True, False):
         monkeypatch.setattr("xpkmeans._engines.cpu.engine.should_filter", lambda *_, r=filters: r)
         engine = engine_on(X)
-        moved = [float(engine.step(centers).moved) for centers in (X[:K], X[:K] * 0.9)]
+        moved = [float(engine.update_labels(centers).moved) for centers in (X[:K], X[:K] * 0.9)]
         outcomes.append((moved, engine.labels, *engine.assign(X[-K:] / 3)))
     for filtered, unfiltered in zip(*outcomes, strict=True):
         assert_array_equal(filtered, unfiltered)
@@ -150,7 +152,7 @@ def test_far_groups_are_scored_by_differences(offset, factor, rng):
     X = rng.normal(size=(5000, 21))
     X += offset * np.sign(X[:, :1])
     engine = engine_on(X)
-    engine.step(X[:K])
+    engine.update_labels(X[:K])
     assert np.sign(engine._labeller._quantiser.bound.factor) == factor
     assert_array_equal(engine.labels, oracle.nearest(X, X[:K]))
 
@@ -160,10 +162,10 @@ def test_bounds_do_spare_rows_a_search(rng):
     centers = rng.normal(size=(K, 8))
     X = centers[np.arange(N) % K] + rng.normal(size=(N, 8)) / 100
     engine = engine_on(X)
-    engine.step(centers)
+    engine.update_labels(centers)
     engine.labels[:] = (engine.labels + 1) % K  # a search would put these right
     wrong = engine.labels.copy()
-    engine.step(centers + 0.001)
+    engine.update_labels(centers + 0.001)
     assert_array_equal(engine.labels, wrong)
 
 
@@ -173,10 +175,10 @@ def test_neighbours_spare_rows_a_search_when_a_far_centre_moves(knows_neighbours
     centers = np.stack((np.arange(20.0), np.zeros(20)), axis=1)
     X = centers[np.arange(20_000) % 20] + rng.normal(size=(20_000, 2)) / 100
     engine = engine_on(X)
-    engine.step(centers)
+    engine.update_labels(centers)
     engine.labels[0] = 1  # a search would put this right
     centers[-1, 1] = 3
-    engine.step(centers)
+    engine.update_labels(centers)
     assert engine.labels[0] == knows_neighbours
 
 
@@ -186,11 +188,11 @@ def test_spare_bytes_limit_the_memory_and_change_no_label(d, k, spare_per_row, r
     X = rng.normal(size=(100_000, d))
     free, limited = engine_on(X), engine_on(X, spare_bytes=spare_per_row * len(X))
     for centers in (X[:k], X[:k] * 0.9):
-        free.step(centers)
-    engine_on(X[:5000], spare_bytes=0).step(centers)  # compile
+        free.update_labels(centers)
+    engine_on(X[:5000], spare_bytes=0).update_labels(centers)  # compile
     tracemalloc.start()
     for centers in (X[:k], X[:k] * 0.9):
-        limited.step(centers)
+        limited.update_labels(centers)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < (18 + spare_per_row) * len(X) + 56 * k * d + 300_000 * thread_limit()
@@ -218,8 +220,8 @@ def test_sums_recover_from_an_extreme_visitor(extreme, dtype, rng):
     X[0] = (1e30 if extreme == "row" else 50), 0
     weights[1:] = 1e-40 if extreme == "weight" else 1
     engine = engine_on(X, weights)
-    engine.step(np.array([[0, 0], -X[0]]))
-    tally = engine.step(np.array([[0, 0], X[0]]))
+    engine.update_labels(np.array([[0, 0], -X[0]]))
+    tally = engine.update_labels(np.array([[0, 0], X[0]]))
     assert_allclose(
         tally.weights[0], weights[1:].sum(), rtol=1e-14 if dtype is np.float64 else 1e-13
     )
@@ -229,5 +231,5 @@ def test_sums_recover_from_an_extreme_visitor(extreme, dtype, rng):
 
 def test_sums_of_many_rows_in_many_rounds_keep_every_bit(monkeypatch):
     monkeypatch.setattr(accumulator, "ROUND_VALUES", 300_007)
-    tally = engine_on(np.full((2_000_000, 1), 0.1)).step(np.zeros((1, 1)))
+    tally = engine_on(np.full((2_000_000, 1), 0.1)).update_labels(np.zeros((1, 1)))
     assert_allclose(tally.offsets / tally.weights, 0.1, rtol=2.0**-51)

@@ -78,8 +78,8 @@ def test_a_thread_can_fit_after_the_main_one_has_ended():
 def rows_labelled_despite_ctrl_c():
     """Ctrl-C comes as soon as a long pass has labelled a row."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    from xpkmeans._data import Data
     from xpkmeans._engines.cpu import CpuEngine
+    from xpkmeans._ops.data import Data
 
     X = np.random.default_rng(0).random((300_000, 64))
     engine = CpuEngine(Data(X, None, np, "cpu", np.float64, np.float64))
@@ -91,9 +91,9 @@ def rows_labelled_despite_ctrl_c():
 
     threading.Thread(target=interrupt, daemon=True).start()
     with pytest.raises(KeyboardInterrupt):
-        engine.step(X[:30_000])
+        engine.update_labels(X[:30_000])
     share = np.count_nonzero(engine.labels) / len(X)
-    engine.step(X[:3])
+    engine.update_labels(X[:3])
     oracle.assert_nearest(X, X[:3], engine.labels)
     return share
 

@@ -48,8 +48,8 @@ def launches(dtype, d, capability, n_problems=1, n=2):
         for k in CLUSTER_COUNTS:
             centers = cupy.asarray(np.arange(n_problems * k)[:, None] + np.zeros(d))
             engine.costs(centers, engine.nearest(centers))
-            engine.forget()
-            engine.step(centers)
+            engine.reset()
+            engine.update_labels(centers)
     return seen
 
 

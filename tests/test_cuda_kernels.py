@@ -7,7 +7,7 @@ from backends import Cpu
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import blobs, near_ties
 
-from xpkmeans._namespace import to_host
+from xpkmeans._ops.namespace import to_host
 
 pytestmark = pytest.mark.only("cuda", "cuda-interpreted")
 
@@ -79,7 +79,7 @@ def test_few_rows_of_plain_data_need_the_recheck(backend):
     X = blobs(400, 32, 8, dtype="float32") + 1000
     X[7] = 1e30
     engine = backend.make_engine(X)
-    engine.step(backend.put(X[:8]))
+    engine.update_labels(backend.put(X[:8]))
     assert counts_of(engine)[1] < 20
 
 
@@ -94,9 +94,9 @@ def test_close_rows_in_several_batches(backend, tiles, rng, monkeypatch):
 def test_bounds_skip_rows_after_a_small_move(backend):
     X = blobs(400, 3, 4, spread=0.05, dtype="float32")
     engine = backend.make_engine(X)
-    engine.step(backend.put(X[:4]))
+    engine.update_labels(backend.put(X[:4]))
     assert counts_of(engine)[0] == 400
-    engine.step(backend.put(X[:4] + 0.001))
+    engine.update_labels(backend.put(X[:4] + 0.001))
     assert counts_of(engine)[0] < 20
     assert_array_equal(to_host(engine.labels), oracle.nearest(X, X[:4] + 0.001))
 
@@ -113,7 +113,7 @@ def test_windows_skip_centres_but_no_nearest_one(backend, rng, d, dtype):
             centers[20:280] += rng.normal(size=(260, d)) / 100
         if move == "jump":
             centers[30], centers[31] = 1e30, -centers[31]
-        engine.step(backend.put(centers))
+        engine.update_labels(backend.put(centers))
         assert_array_equal(to_host(engine.labels), oracle.nearest(X, centers))
     low, high = to_host(labeller_of(engine)._pruning.windows)[:5].T
     assert (high - low).min() < 250
@@ -124,7 +124,7 @@ def test_windows_are_for_data_with_an_axis(backend, rng):
     kinds = []
     for X in (streak(70, 40, rng), rng.normal(size=(70, 40))):
         engine = backend.make_engine(X)
-        engine.adopt(backend.put(np.arange(70, dtype="int32")), backend.put(X))
+        engine.set_labels(backend.put(np.arange(70, dtype="int32")), backend.put(X))
         kinds.append(type(labeller_of(engine)._pruning).__name__)
     assert kinds == ["ProjectionPruning", "HamerlyPruning"]
 
@@ -135,8 +135,8 @@ def test_sums_do_not_depend_on_the_way_to_a_partition(backend, rng, dtype):
     weights, anchors = rng.random(150), backend.put(X[:5])
     roundabout, direct = backend.make_engine(X, weights), backend.make_engine(X, weights)
     for centers in (X[:5], X[5:10], X[10:15]):
-        tally = roundabout.step(backend.put(centers))
-    expected = direct.adopt(roundabout.labels, anchors)
+        tally = roundabout.update_labels(backend.put(centers))
+    expected = direct.set_labels(roundabout.labels, anchors)
     for field in ("offsets", "scatter", "weights", "members"):
         assert_array_equal(to_host(getattr(tally, field)), to_host(getattr(expected, field)))
 

@@ -20,8 +20,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from samples import blobs
 
 from xpkmeans import assign, kmeans
-from xpkmeans._boundary import budget
-from xpkmeans._engines.shards import cluster
+from xpkmeans._engines.sharded import cluster
+from xpkmeans._input import budget
 
 X = blobs(6000, 6, 12)
 START = {"init": X[:12], "tol": 0, "max_iter": 16}
@@ -154,10 +154,10 @@ def test_a_lost_order_to_forget_changes_nothing(monkeypatch):
     monkeypatch.setattr(cluster._Replaying, "forget", lambda self: None)
     with BACKENDS["dask"]().active():
         engine = BACKENDS["dask"]().make_engine(X)
-        engine.step(X[:40])
-        engine.forget()
-        engine.adopt(engine.nearest(X[:3]), X[:3])
-        tally = engine.step(X[3:6])
+        engine.update_labels(X[:40])
+        engine.reset()
+        engine.set_labels(engine.nearest(X[:3]), X[:3])
+        tally = engine.update_labels(X[3:6])
     assert_array_equal(tally.members, np.bincount(oracle.nearest(X, X[3:6])))
 
 

@@ -22,7 +22,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from test_streaming import Reader
 
 from xpkmeans import KMeans, MiniBatchKMeans, kmeans
-from xpkmeans._namespace import to_host
+from xpkmeans._ops.namespace import to_host
 
 X = blobs()
 # scikit-learn's own fail them too: random draws depend on the order of the rows.

@@ -13,7 +13,7 @@ from backends import cupy_standin
 from samples import blobs
 
 import xpkmeans
-from xpkmeans._boundary import gpu, placement
+from xpkmeans._input import gpu, placement
 
 
 class Outcome(NamedTuple):

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from samples import blobs
 
 import xpkmeans
-from xpkmeans._boundary import placement
+from xpkmeans._input import placement
 
 pytestmark = pytest.mark.needs("cuda")
 with_torch, with_jax = pytest.mark.needs("torch"), pytest.mark.needs("jax")

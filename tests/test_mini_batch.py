@@ -16,7 +16,7 @@ from sklearn.exceptions import NotFittedError
 from test_streaming import Reader, as_hdf5, as_memmap, as_zarr
 
 from xpkmeans import MiniBatchKMeans, kmeans
-from xpkmeans._namespace import to_host
+from xpkmeans._ops.namespace import to_host
 
 X = blobs(400)
 BATCHES = np.split(X, 8)

@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 from samples import blobs
 
 from xpkmeans import assign, kmeans
-from xpkmeans._boundary import gpu, placement
+from xpkmeans._input import gpu, placement
 
 X = blobs()
 LABELS = oracle.lloyd(X, X[:4])[1]

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import xpkmeans
-from xpkmeans._boundary import gpu
+from xpkmeans._input import gpu
 
 
 @pytest.fixture

@@ -12,11 +12,11 @@ from samples import near_ties
 from test_memory_limit import working_bytes
 
 from xpkmeans import kmeans
-from xpkmeans._boundary import sparse
-from xpkmeans._data import Data
-from xpkmeans._engines.points import SparsePoints
 from xpkmeans._engines.sparse import compiled
-from xpkmeans._namespace import to_host
+from xpkmeans._input import sparse
+from xpkmeans._ops.data import Data
+from xpkmeans._ops.namespace import to_host
+from xpkmeans._ops.pairwise import SparsePoints
 
 everywhere = pytest.mark.only("cpu", "numpy", "streamed", "cupy-standin", "cupy")
 both_dtypes = pytest.mark.parametrize("dtype", ["float32", "float64"])
@@ -354,7 +354,7 @@ def test_the_tally_follows_centres_that_creep_jump_and_coincide(rng):
     for size in (0, 0.1, 0.1, 0.3, 0.01, 0, 1e-3, 1, 0.1, 0.1):
         centers = centers + rng.normal(0, size, centers.shape)
         centers[7] = centers[7 if size else 0]
-        tally, labels = engine.step(centers), oracle.nearest(X, centers)
+        tally, labels = engine.update_labels(centers), oracle.nearest(X, centers)
         shares, gaps = (labels == np.arange(8)[:, None]) * weights, X - tally.anchors[labels]
         assert_array_equal(engine.labels, labels)
         assert_array_equal(tally.members, np.count_nonzero(shares, axis=1))

@@ -12,9 +12,10 @@ from limits import least_limit
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import blobs
 
-from xpkmeans import _upload as upload
 from xpkmeans import assign, kmeans
-from xpkmeans._boundary import budget, holding
+from xpkmeans._input import budget
+from xpkmeans._input import loading as holding
+from xpkmeans._ops import upload
 
 
 class Reader:

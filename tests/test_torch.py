@@ -6,8 +6,8 @@ from numpy.testing import assert_array_equal
 from samples import blobs
 
 import xpkmeans
-from xpkmeans._boundary import placement
 from xpkmeans._engines.portable import PortableEngine
+from xpkmeans._input import placement
 
 pytestmark = pytest.mark.needs("torch")
 on_the_cpu_engine = pytest.mark.only("cpu")

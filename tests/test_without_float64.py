@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from samples import blobs, column, near_ties
 
 from xpkmeans import assign, kmeans
-from xpkmeans._namespace import to_host
+from xpkmeans._ops.namespace import to_host
 
 pytestmark = pytest.mark.needs("strict")
 

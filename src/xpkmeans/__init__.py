@@ -4,10 +4,10 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from ._algorithm.monitor import Iteration
-from ._api import assign, kmeans
-from ._batched import kmeans_batched
-from ._config import show_config
-from ._result import BatchedKMeansResult, KMeansResult
+from ._api.batched import kmeans_batched
+from ._api.config import show_config
+from ._api.kmeans import assign, kmeans
+from ._api.result import BatchedKMeansResult, KMeansResult
 
 if TYPE_CHECKING:
     from . import plot as plot

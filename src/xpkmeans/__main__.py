@@ -8,7 +8,7 @@ import numpy as np
 
 from . import Iteration, KMeansResult, kmeans
 from ._algorithm.monitor import Callback
-from ._namespace import Array
+from ._ops.namespace import Array
 
 
 def main() -> None:

@@ -10,13 +10,14 @@ import ml_dtypes  # noqa: F401  # teaches NumPy the name "bfloat16"
 import numpy as np
 
 import xpkmeans
-from xpkmeans._boundary import budget, holding, placement
-from xpkmeans._boundary.recipe import Recipe
-from xpkmeans._boundary.source import as_source
-from xpkmeans._data import Data
-from xpkmeans._engines import direct
 from xpkmeans._engines.portable import PortableEngine
-from xpkmeans._namespace import namespace, to_host
+from xpkmeans._engines.portable import tiny as direct
+from xpkmeans._input import budget, placement
+from xpkmeans._input import loading as holding
+from xpkmeans._input.preprocessing import Recipe
+from xpkmeans._input.source import as_source
+from xpkmeans._ops.data import Data
+from xpkmeans._ops.namespace import namespace, to_host
 
 from . import cupy_standin
 
@@ -99,14 +100,14 @@ class Tiny(Backend):
         return mock.patch.object(placement, "_TINY_WORK", 1 << 26)
 
     def engine_class(self):
-        return direct.DirectEngine
+        return direct.TinyEngine
 
 
 class Sharded(Cpu):
     spared = ("engine",)
 
     def make_engine(self, X, weights=None):
-        X, site = as_source(self.put(X)), placement.Site("cpu", to_host, self.engine_class())
+        X, site = as_source(self.put(X)), placement.Placement("cpu", to_host, self.engine_class())
         recipe = Recipe(to_host, X.is_single, is_spherical=False, check_finite=True)
         return holding.hold(X, site, recipe, weights, budget.Demand(1, 0, None))[0]
 
@@ -210,7 +211,7 @@ class CudaInterpreted(Cuda):
     @contextlib.contextmanager
     def active(self):
         with cupy_standin.installed(compute_capability="90") as self.machine:
-            from xpkmeans._boundary import gpu
+            from xpkmeans._input import gpu
 
             from .interpreter import interpreted_kernels
 

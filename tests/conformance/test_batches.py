@@ -12,11 +12,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from samples import blobs, near_ties
 
 import xpkmeans
-from xpkmeans import _batched
-from xpkmeans._calls import scheduling
+from xpkmeans._api import batched as _batched
+from xpkmeans._api import scheduling
 from xpkmeans._engines.portable import engine as portable
-from xpkmeans._engines.scatter_add import scatter_add
-from xpkmeans._namespace import to_host
+from xpkmeans._ops.namespace import to_host
+from xpkmeans._ops.scatter import scatter_add
 
 QUICK = ("cpu", "numpy", "tiny", "cupy-standin", "cupy", "cuda")
 

@@ -6,8 +6,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import blobs, near_ties
 
-from xpkmeans._engines.protocol import Tally
-from xpkmeans._namespace import to_host
+from xpkmeans._engines.base import ClusterStats
+from xpkmeans._ops.namespace import to_host
 
 pytestmark = pytest.mark.engine
 
@@ -21,7 +21,7 @@ def rows_of(dtype, n, d):
 def assert_tally(engine, tally, X, weights, labels):
     """The tally holds the moments of `labels` about its own anchors."""
     assert all(field.dtype == engine.data.wide for field in tally)
-    tally = Tally(*map(to_host, tally))
+    tally = ClusterStats(*map(to_host, tally))
     weights = np.ones(len(X)) if weights is None else weights
     member = (labels == np.arange(len(tally.anchors))[:, None]) * weights
     gaps = oracle.wide(X) - tally.anchors[labels]
@@ -65,7 +65,7 @@ def test_steps_along_moving_centres(backend, rng, dtype, d, k, weighted):
     engine, previous = backend.make_engine(X, weights), None
     for centers in journey(X[:k], rng):
         centers = centers.astype("float64" if dtype == "float64" else "float32", order="C")
-        tally, labels = engine.step(backend.put(centers)), oracle.nearest(X, centers)
+        tally, labels = engine.update_labels(backend.put(centers)), oracle.nearest(X, centers)
         assert_tally(engine, tally, X, weights, labels)
         if previous is not None:
             assert float(tally.moved) == np.count_nonzero(labels != previous)
@@ -79,7 +79,7 @@ def test_bounds_allow_for_moves_at_the_level_of_rounding(backend, rng, dtype):
     engine = backend.make_engine(X)
     for size in (0, 1e-7, 1e-10, 1e-5, 1e-7):
         centers = centers + rng.normal(0, size, centers.shape).astype(dtype)
-        engine.step(backend.put(centers))
+        engine.update_labels(backend.put(centers))
         oracle.assert_nearest(X, centers, to_host(engine.labels))
 
 
@@ -89,13 +89,13 @@ def test_adopted_labels_need_not_be_nearest(backend, rng, weighted):
     weights = rng.random(300) if weighted else None
     engine, centers = backend.make_engine(X, weights), backend.put(X[:20])
     arbitrary, nearest = rng.integers(19, size=300, dtype="int32"), oracle.nearest(X, X[:20])
-    engine.step(centers)
+    engine.update_labels(centers)
 
-    tally = engine.adopt(backend.put(arbitrary), backend.put(X[20:40]))
+    tally = engine.set_labels(backend.put(arbitrary), backend.put(X[20:40]))
     assert_array_equal(to_host(tally.anchors), X[20:40])
     assert_tally(engine, tally, X, weights, arbitrary)
 
-    tally = engine.step(centers)
+    tally = engine.update_labels(centers)
     assert_tally(engine, tally, X, weights, nearest)
     assert float(tally.moved) == np.count_nonzero(nearest != arbitrary)
 
@@ -103,11 +103,11 @@ def test_adopted_labels_need_not_be_nearest(backend, rng, weighted):
 def test_other_passes_leave_the_state_alone(backend):
     X = blobs(300)
     engine, others = backend.make_engine(X), backend.put(X[50:57])
-    engine.step(backend.put(X[:20]))
+    engine.update_labels(backend.put(X[:20]))
     engine.costs(others, engine.nearest(others))
     assert_array_equal(to_host(engine.labels), oracle.nearest(X, X[:20]))
 
-    tally = engine.step(backend.put(X[:20]))
+    tally = engine.update_labels(backend.put(X[:20]))
     assert_tally(engine, tally, X, None, oracle.nearest(X, X[:20]))
     assert float(tally.moved) == 0
 
@@ -116,10 +116,10 @@ def test_other_passes_leave_the_state_alone(backend):
 def test_forget_frees_k_and_keeps_what_was_handed_out(backend, k):
     X = blobs(300)
     engine = backend.make_engine(X)
-    engine.step(backend.put(X[:5]))
+    engine.update_labels(backend.put(X[:5]))
     labels = engine.labels
-    engine.forget()
-    tally = engine.step(backend.put(X[-k:]))
+    engine.reset()
+    tally = engine.update_labels(backend.put(X[-k:]))
     assert_tally(engine, tally, X, None, oracle.nearest(X, X[-k:]))
     assert_array_equal(to_host(labels), oracle.nearest(X, X[:5]))
 
@@ -154,5 +154,5 @@ def test_nearest_and_costs(backend, rng, dtype):
 def test_peak_is_the_largest_magnitude(backend, dtype, place):
     X = np.ones((backend.rows(70_001), 3), dtype)
     X[place] = 128 if dtype.startswith("u") else -128
-    peak = to_host(backend.make_engine(X).peak())
+    peak = to_host(backend.make_engine(X).max_abs())
     assert (peak.shape, peak) == ((), 128)

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from samples import blobs
 
 import xpkmeans
-from xpkmeans._namespace import namespace, to_host
+from xpkmeans._ops.namespace import namespace, to_host
 
 CENTER_DTYPES = {
     **dict.fromkeys(["float32", "float16", "bfloat16", "int8", "uint8", "bool"], "float32"),

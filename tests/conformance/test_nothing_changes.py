@@ -10,7 +10,7 @@ import threadpoolctl
 from numpy.testing import assert_array_equal
 from samples import blobs
 
-from xpkmeans._namespace import to_host
+from xpkmeans._ops.namespace import to_host
 
 
 @pytest.mark.parametrize("scale", [1, 1e200])

@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from samples import blobs, column
 
 import xpkmeans
+from xpkmeans._algorithm import seeding
 from xpkmeans._algorithm.refinement import deep, hartigan, line
-from xpkmeans._algorithm.seeding import methods as seeding
 
 
 @pytest.fixture(autouse=True)

@@ -11,7 +11,7 @@ from samples import blobs
 import xpkmeans
 from xpkmeans._algorithm import update
 from xpkmeans._engines.portable import engine as portable
-from xpkmeans._namespace import running_totals, to_host
+from xpkmeans._ops.namespace import running_totals, to_host
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])

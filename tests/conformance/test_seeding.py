@@ -10,8 +10,9 @@ from numpy.testing import assert_array_equal
 from samples import blobs
 
 import xpkmeans
-from xpkmeans._algorithm.seeding import SEEDINGS, plus_plus, pools
-from xpkmeans._namespace import to_host
+from xpkmeans._algorithm.seeding import SEEDINGS, plus_plus
+from xpkmeans._algorithm.seeding import greedy as pools
+from xpkmeans._ops.namespace import to_host
 
 each_seeding = pytest.mark.parametrize("init", ["k-means++", "k-means||"])
 

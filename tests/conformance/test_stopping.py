@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import blobs
 
-from xpkmeans._namespace import to_host
+from xpkmeans._ops.namespace import to_host
 
 X = blobs()
 INIT = X[:6]

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from typing import TypeAlias
 
-from .._data import Data, PerRow
-from .._engines.protocol import Engine
-from .._namespace import Array
-from .grouping import first_of_each, group_copies, look_up, sort_by
-from .per_row import largest, relabel
-from .update import Update, adopt
+from .._engines.base import Engine
+from .._ops.data import Data, PerRow
+from .._ops.grouping import first_of_each, group_copies, look_up, sort_by
+from .._ops.namespace import Array
+from .._ops.per_row import largest, relabel
+from .update import Update, update_for
 
 Repair: TypeAlias = Callable[[Engine, Array, Update], Update]
 """(engine, the centres that gave its labels, their update) -> the repaired partition's update."""
@@ -27,7 +27,7 @@ def take_farthest(engine: Engine, centers: Array, update: Update) -> Update:
         rows = largest(data, costs, shortlist)
         n_listed = rows.shape[0]
         if n_listed:
-            rows, ranks = _rank_spare_rows(data, rows, costs, labels, update.tally.members)
+            rows, ranks = _rank_spare_rows(data, rows, costs, labels, update.stats.members)
         n_spare = int(ranks[-1]) + 1 if rows.shape[0] else 0
         if n_spare >= update.n_empty or n_listed < shortlist:
             break
@@ -41,7 +41,7 @@ def take_farthest(engine: Engine, centers: Array, update: Update) -> Update:
     labels = relabel(data, labels, rows, new_labels)
     clusters = data.arange(centers.shape[0])
     anchors = look_up(data, clusters, new_labels, data.rows(rows), update.centers)
-    return adopt(engine, labels, anchors)
+    return update_for(engine, labels, anchors)
 
 
 def split_worst(engine: Engine, centers: Array, update: Update) -> Update:
@@ -67,7 +67,7 @@ def split_worst(engine: Engine, centers: Array, update: Update) -> Update:
         sides = engine.costs(poles, labels), engine.costs(2 * means - poles, labels)
         anchors = look_up(data, clusters, takers, xp.take(update.centers, donors, axis=0), means)
         n_empty = update.n_empty
-        update = adopt(engine, data.map(_hand_over, labels, heirs, *sides), anchors)
+        update = update_for(engine, data.map(_hand_over, labels, heirs, *sides), anchors)
         if update.n_empty >= n_empty:  # a spread at the level of rounding cannot be halved
             return take_farthest(engine, update.centers, update)
     return update
@@ -77,7 +77,7 @@ REPAIRS: dict[str, Repair] = {"farthest": take_farthest, "split": split_worst}
 
 
 def _empty_clusters(data: Data, update: Update) -> Array:
-    return data.xp.nonzero(update.tally.members == 0)[0]
+    return data.xp.nonzero(update.stats.members == 0)[0]
 
 
 def _live_costs(engine: Engine, centers: Array) -> PerRow:

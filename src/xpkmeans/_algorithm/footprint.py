@@ -1,10 +1,10 @@
 """Upper estimates of the memory that the algorithm holds beside its engine."""
 
-from .._engines.points import TABLE_ELEMENTS
-from .fit import Plan
-from .grouping import COPY_ELEMENTS
-from .samples import row_values
-from .seeding.pools import pool_size
+from .._ops.csr import row_values
+from .._ops.grouping import COPY_ELEMENTS
+from .._ops.pairwise import TABLE_ELEMENTS
+from .restarts import Plan
+from .seeding.greedy import pool_size
 from .seeding.thinning import count_seeds
 
 # Bytes for each row: labels, costs and running totals, of which a phase holds a few at a time.

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TypeAlias
 
-from .._engines.protocol import Engine, Iterate
-from .._formulas import has_converged
-from .._namespace import Array
+from .._engines.base import Engine, Iterate
+from .._ops.formulas import has_converged
+from .._ops.namespace import Array
 from .empty import REPAIRS, Repair, take_farthest
 from .update import Review, Update, means, review, settle
 
@@ -85,7 +85,7 @@ def _advance(engine: Engine, iterate: Iterate[Review], run: Run, rules: Rules, m
     """The next iteration's update, once the engine has made up to `most` others by itself."""
     if stride := engine.stride(run.centers, run.distortion, most, rules.tol):
         run.centers = stride.before
-        return settle(engine, stride.tally, stride.centers, Review(*stride.review))
+        return settle(engine, stride.stats, stride.centers, Review(*stride.review))
     return settle(engine, *iterate(run.centers, not run.goes_on(rules)))
 
 

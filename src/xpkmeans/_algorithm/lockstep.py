@@ -4,10 +4,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from .._data import Data
-from .._engines.protocol import Engine, Tally
-from .._namespace import Array, to_host
-from .fit import (
+from .._engines.base import ClusterStats, Engine
+from .._ops.data import Data
+from .._ops.namespace import Array, to_host
+from .lloyd import Rules, Run
+from .monitor import Monitor
+from .restarts import (
     Outcome,
     Plan,
     beats,
@@ -18,8 +20,6 @@ from .fit import (
     outcome_of,
     seed,
 )
-from .lloyd import Rules, Run
-from .monitor import Monitor
 from .update import means, review, settle_each
 
 
@@ -66,9 +66,9 @@ def _descend(
     """The runs of the `live` problems, and the outcomes of those that are labelled."""
     data, xp, b = engine.data, engine.data.xp, len(monitors)
     runs = {p: Run(None) for p in live}
-    centers, tally = _iterate(engine, centers, rules, monitors, runs)
-    labels, counts = engine.labels, count_rows(data, engine.labels, tally.members)
-    engine.forget()
+    centers, stats = _iterate(engine, centers, rules, monitors, runs)
+    labels, counts = engine.labels, count_rows(data, engine.labels, stats.members)
+    engine.reset()
     costs = data.weigh(engine.costs(centers, labels))
     inertias = to_host(xp.sum(xp.reshape(costs, (b, -1)), axis=1)).tolist()
     found = {}
@@ -81,20 +81,20 @@ def _descend(
 
 def _iterate(
     engine: Engine, centers: Array, rules: Rules, monitors: Sequence[Monitor], runs: dict[int, Run]
-) -> tuple[Array, Tally]:
+) -> tuple[Array, ClusterStats]:
     """`lloyd` for all runs. One that meets an empty cluster is left at the centres that gave it."""
     data, b = engine.data, len(monitors)
     pending, running = list(runs), list(runs)
     is_running = _mask(data, running)
 
-    def update(tally: Tally, before: Array) -> Array:
-        has_moved = data.xp.reshape(tally.moved, (b,)) > 0
-        return _choose(data, is_running & has_moved, means(data, tally, before), before)
+    def update(stats: ClusterStats, before: Array) -> Array:
+        has_moved = data.xp.reshape(stats.moved, (b,)) > 0
+        return _choose(data, is_running & has_moved, means(data, stats, before), before)
 
     with engine.iterating(centers, update, partial(review, data)) as iterate:
         while pending:
-            tally, following, verdict = iterate(centers, not running)
-            updates = settle_each(engine, tally, following, verdict)
+            stats, following, verdict = iterate(centers, not running)
+            updates = settle_each(engine, stats, following, verdict)
             if updates[0].centers is not following:  # the moments were taken again
                 is_moving = _mask(data, [p for p in running if updates[p].n_moved])
                 following = _choose(data, is_moving, updates[0].centers, following)
@@ -113,7 +113,7 @@ def _iterate(
             if len(running) < n_running:
                 is_running &= _mask(data, running)  # in place, since a recording may read it
             centers = following
-    return centers, updates[0].tally
+    return centers, updates[0].stats
 
 
 def share(array: Array, problem: int, n_problems: int) -> Array:

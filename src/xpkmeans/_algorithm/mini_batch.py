@@ -7,13 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._data import Data, PerRow
-from .._engines.protocol import Engine, Tally
-from .._namespace import Array, to_host
-from .per_row import first_cluster
-from .sampling import draw, spaced
-from .sphere import onto_sphere
-from .update import adopt
+from .._engines.base import ClusterStats, Engine
+from .._ops.data import Data, PerRow
+from .._ops.namespace import Array, to_host
+from .._ops.per_row import draw, first_cluster, spaced
+from .metrics import onto_sphere
+from .update import update_for
 
 # Centres are judged by their masses only after this many rows for each: too few for a fair
 # cluster to be missed by chance.
@@ -64,13 +63,13 @@ def step(
     data, centers, masses = engine.data, state.centers, state.masses
     labels = engine.nearest(centers)
     if masses.all():
-        tally = engine.adopt(labels, centers)
+        stats = engine.set_labels(labels, centers)
     else:  # a start may be so far from its rows that the tally must be taken again
-        tally = adopt(engine, labels, centers).tally
-        is_new = data.put(masses == 0) & (tally.members > 0)
-        centers = data.xp.where(is_new[:, None], tally.anchors, centers)
-    report = to_host(data.xp.concat((tally.weights, data.xp.sum(tally.scatter, keepdims=True))))
-    centers = _pull(data, centers, data.put(masses / pace, data.wide), tally)
+        stats = update_for(engine, labels, centers).stats
+        is_new = data.put(masses == 0) & (stats.members > 0)
+        centers = data.xp.where(is_new[:, None], stats.anchors, centers)
+    report = to_host(data.xp.concat((stats.weights, data.xp.sum(stats.scatter, keepdims=True))))
+    centers = _pull(data, centers, data.put(masses / pace, data.wide), stats)
     masses, inertia = masses + report[:-1], float(report[-1])
     if data.is_spherical:
         masses *= np.sqrt(to_host(data.xp.sum(centers * centers, axis=1)))
@@ -116,16 +115,16 @@ def run(
 def mean_variance(engine: Engine) -> float:
     """That of the columns."""
     data = engine.data
-    whole = adopt(engine, first_cluster(data), data.rows(data.arange(1)))
-    return float(whole.distortion / float(whole.tally.weights[0]) / data.X.shape[1])
+    whole = update_for(engine, first_cluster(data), data.rows(data.arange(1)))
+    return float(whole.distortion / float(whole.stats.weights[0]) / data.X.shape[1])
 
 
-def _pull(data: Data, centers: Array, masses: Array, tally: Tally) -> Array:
+def _pull(data: Data, centers: Array, masses: Array, stats: ClusterStats) -> Array:
     """The means of the tally's rows together with those masses at the centres."""
-    moved = tally.anchors - centers
-    moved *= tally.weights[:, None]
-    moved += tally.offsets
-    moved /= data.xp.where(tally.members > 0, masses + tally.weights, 1.0)[:, None]
+    moved = stats.anchors - centers
+    moved *= stats.weights[:, None]
+    moved += stats.offsets
+    moved /= data.xp.where(stats.members > 0, masses + stats.weights, 1.0)[:, None]
     moved += centers
     return moved
 

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._namespace import Array
+from .._ops.namespace import Array
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,16 +7,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from .._algorithm.sampling import draw
-from .._data import Data, chunks
-from .._engines.protocol import Engine
-from .._engines.shards.data import ShardedData
-from .._namespace import to_host
-from .picking import has_cheap_rows, pick, pick_rows
-from .placement import Site
-from .prepare import Prepared
-from .recipe import Recipe
-from .source import Source
+from .._engines.base import Engine
+from .._engines.sharded.engine import ShardedData
+from .._input.dataset import Prepared
+from .._input.placement import Placement
+from .._input.preprocessing import Recipe
+from .._input.source import Source, has_cheap_rows, pick, pick_rows
+from .._ops.data import Data
+from .._ops.namespace import chunks, to_host
+from .._ops.per_row import draw
 
 # A draw by weight passes over all the weights, so it is made for this share of the rows at once.
 _DRAWN_SHARE = 1 / 16
@@ -27,7 +26,7 @@ _STRIDE = (5**0.5 - 1) / 2
 @dataclass(frozen=True)
 class Batches:
     ready: Prepared
-    site: Site
+    placement: Placement
     ahead_bytes: int
     """Where picking rows takes a pass over X, it is done for so many bytes of batches at once."""
 
@@ -41,17 +40,17 @@ class Batches:
             rows = np.concatenate(group)
             held = _some_of(data, rows) if is_whole else self._read(rows)
             if len(group) == 1:
-                yield self.site.make_engine(held)
+                yield self.placement.make_engine(held)
                 continue
             for batch in np.arange(len(rows)).reshape(-1, size):
                 # A copy, or the last batch would hold all its group while the next is read.
-                yield self.site.make_engine(_some_of(held, batch))
+                yield self.placement.make_engine(_some_of(held, batch))
             del held
 
     def _read(self, indexes: NDArray[np.intp]) -> Data:
         X, data, scale = self.ready.X, self.ready.engine.data, self.ready.half_scale
         recipe = Recipe(
-            self.site.fetch, X.is_single, data.is_spherical, False, scale, data.spare_bytes
+            self.placement.fetch, X.is_single, data.is_spherical, False, scale, data.spare_bytes
         )
         return recipe.open(pick_rows(X, indexes))
 

@@ -8,19 +8,18 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from .._algorithm.lockstep import share
-from .._data import Data
-from .._engines.protocol import Engine, EngineFactory
-from .._engines.shards.shard import Outline
-from .._namespace import Array, is_sparse, namespace, on_device_of, to_host
-from . import scaling
-from .arrays import as_real_array
-from .budget import Demand, divide
-from .placement import Site
-from .prepare import Prepared, prepare
-from .recipe import Recipe
-from .source import Source
-from .transfer import beside
-from .weights import normalise
+from .._engines.base import Engine, EngineFactory
+from .._engines.sharded.shard import Outline
+from .._input import scaling
+from .._input.arrays import as_real_array
+from .._input.budget import Demand, divide
+from .._input.dataset import Prepared, prepare
+from .._input.placement import Placement
+from .._input.preprocessing import Recipe, normalise
+from .._input.source import Source
+from .._input.transfer import beside
+from .._ops.data import Data
+from .._ops.namespace import Array, is_sparse, namespace, on_device_of, to_host
 
 
 class Batch(NamedTuple):
@@ -93,7 +92,7 @@ class Stack(NamedTuple):
 
 def prepare_stack(
     batch: Batch,
-    site: Site,
+    placement: Placement,
     demand: Demand,
     *,
     is_spherical: bool,
@@ -108,18 +107,18 @@ def prepare_stack(
         weights = None
         if batch.weights is not None:
             weights, exponents[:] = _normalise_each(data, beside(data, batch.weights))
-        return site.make_engine(replace(data, weights=weights, n_problems=b))
+        return placement.make_engine(replace(data, weights=weights, n_problems=b))
 
     # Putting the rows end to end may copy them.
     demand = demand._replace(own_bytes=demand.own_bytes + outline.nbytes)
-    recipe = Recipe(site.fetch, outline.is_single, is_spherical, check_finite)
+    recipe = Recipe(placement.fetch, outline.is_single, is_spherical, check_finite)
     try:
-        if divide(outline, site, recipe, demand).chunk_rows is not None:
+        if divide(outline, placement, recipe, demand).chunk_rows is not None:
             return None
         rows = _end_to_end(batch.X)
         ready = prepare(
             Source(rows, rows, "memory"),
-            site._replace(make_engine=make_engine),
+            placement._replace(make_engine=make_engine),
             demand,
             is_spherical=is_spherical,
             centers=None if batch.centers is None else _end_to_end(batch.centers),

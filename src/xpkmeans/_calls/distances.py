@@ -6,14 +6,14 @@ import array_api_compat as compat
 import numpy as np
 
 from .._algorithm.footprint import assign_bytes
-from .._boundary import scaling
-from .._boundary.budget import Demand
-from .._boundary.placement import Site
-from .._boundary.prepare import prepare
-from .._boundary.source import Source
-from .._data import Data, chunks
-from .._engines.points import origin_of
-from .._namespace import Array, squared_lengths, to_host
+from .._input import scaling
+from .._input.budget import Demand
+from .._input.dataset import prepare
+from .._input.placement import Placement
+from .._input.source import Source
+from .._ops.data import Data
+from .._ops.namespace import Array, chunks, squared_lengths, to_host
+from .._ops.pairwise import origin_of
 
 # Values in a block's temporaries: cache-sized on the host, enough to fill a GPU elsewhere.
 _HOST_BLOCK = 1 << 16
@@ -26,16 +26,16 @@ _KEPT_BITS = 0.6
 
 
 def distances_on(
-    site: Site, *, X: Source, centers: Array, is_spherical: bool, memory_limit: int | None
+    placement: Placement, *, X: Source, centers: Array, is_spherical: bool, memory_limit: int | None
 ) -> Array:
     """(n, k) plain distances, or 1 - cosine."""
     (n, d), k = X.shape, centers.shape[0]
     width = k + (0 if X.is_sparse else d)
-    rows = max((_HOST_BLOCK if site.name == "cpu" else _DEVICE_BLOCK) // width, _LEAST_ROWS)
+    rows = max((_HOST_BLOCK if placement.name == "cpu" else _DEVICE_BLOCK) // width, _LEAST_ROWS)
     if memory_limit is not None:  # a block then fits in the scratch that every limit allows for
         rows = max(_LIMITED_BLOCK // width, 1)
     demand = Demand(k, assign_bytes(n, d, k), memory_limit)
-    ready = prepare(X, site, demand, is_spherical=is_spherical, centers=centers)
+    ready = prepare(X, placement, demand, is_spherical=is_spherical, centers=centers)
     data, half_scale = ready.engine.data, ready.half_scale
     if ready.engine.name == "cpu" and not X.is_sparse:
         from .._engines.cpu.exact import distance_table

@@ -6,22 +6,22 @@ from typing import Any
 import numpy as np
 
 from .._algorithm.empty import REPAIRS
-from .._algorithm.fit import Plan, fit, outcome_of
 from .._algorithm.footprint import fit_bytes
 from .._algorithm.lloyd import Rules
 from .._algorithm.monitor import Callback, Monitor
-from .._algorithm.search import Search
+from .._algorithm.refinement.search import Search
+from .._algorithm.restarts import Plan, fit, outcome_of
 from .._algorithm.seeding import SEEDINGS
-from .._boundary import options
-from .._boundary.arrays import shaped
-from .._boundary.budget import Demand
-from .._boundary.notice import warn
-from .._boundary.placement import Site
-from .._boundary.prepare import Prepared, prepare
-from .._boundary.source import Source
-from .._boundary.transfer import like
-from .._namespace import Array
-from .._result import KMeansResult
+from .._api import options
+from .._api.result import KMeansResult
+from .._input.arrays import shaped
+from .._input.budget import Demand
+from .._input.dataset import Prepared, prepare
+from .._input.placement import Placement
+from .._input.source import Source
+from .._input.transfer import like
+from .._input.warnings import warn
+from .._ops.namespace import Array
 
 _TYPICAL_ITERATIONS = 25
 
@@ -89,12 +89,14 @@ def check_request(
     )
 
 
-def fit_on(site: Site, *, X: Source, weights: Array | None, request: Request) -> KMeansResult:
-    ready = prepare_fit(site, X, weights, request)
+def fit_on(
+    placement: Placement, *, X: Source, weights: Array | None, request: Request
+) -> KMeansResult:
+    ready = prepare_fit(placement, X, weights, request)
     watchers = request.callback, request.progress
     with Monitor(*watchers, ready.export_centers, ready.restore_total) as monitor:
         search = fit(ready.engine, request.init_name or ready.centers, request.plan, monitor)
-    return as_result(search, ready, site)
+    return as_result(search, ready, placement)
 
 
 def demand_of(X: Source, weights: Array | None, request: Request) -> Demand:
@@ -103,10 +105,12 @@ def demand_of(X: Source, weights: Array | None, request: Request) -> Demand:
     return Demand(plan.k, own_bytes, request.memory_limit)
 
 
-def prepare_fit(site: Site, X: Source, weights: Array | None, request: Request) -> Prepared:
+def prepare_fit(
+    placement: Placement, X: Source, weights: Array | None, request: Request
+) -> Prepared:
     return prepare(
         X,
-        site,
+        placement,
         demand_of(X, weights, request),
         is_spherical=request.is_spherical,
         weights=weights,
@@ -115,10 +119,10 @@ def prepare_fit(site: Site, X: Source, weights: Array | None, request: Request) 
     )
 
 
-def as_result(search: Search, ready: Prepared, site: Site) -> KMeansResult:
+def as_result(search: Search, ready: Prepared, placement: Placement) -> KMeansResult:
     if search.best.n_empty:
         warn(too_few_rows(search.best.centers.shape[0], search.best.n_empty))
-    ready.engine.forget()  # makes room for the labels
+    ready.engine.reset()  # makes room for the labels
     outcome = outcome_of(search)
     return KMeansResult(
         centers=ready.export_centers(outcome.centers),
@@ -129,7 +133,7 @@ def as_result(search: Search, ready: Prepared, site: Site) -> KMeansResult:
         n_iter=len(outcome.distortion),
         converged=outcome.converged,
         n_relocated=outcome.n_relocated,
-        device=site.name,
+        device=placement.name,
         engine=ready.engine.name,
     )
 

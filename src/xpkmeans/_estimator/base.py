@@ -16,13 +16,13 @@ from sklearn.base import (
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._boundary import options
-from .._boundary.arrays import as_matrix, check_columns, check_shape
-from .._boundary.placement import run_placed
-from .._boundary.source import Source, as_source, as_weights
-from .._calls.assigning import inertia_on, labels_on
+from .._api import options
+from .._api.assign import inertia_on, labels_on
 from .._calls.distances import distances_on
-from .._namespace import Array, dtype_name, to_host
+from .._input.arrays import as_matrix, check_columns, check_shape
+from .._input.placement import run_placed
+from .._input.source import Source, as_source, as_weights
+from .._ops.namespace import Array, dtype_name, to_host
 
 _PICKLE_FORMAT = 2
 _ADDED_IN_FORMAT_2 = {"metric": "euclidean", "memory_limit": None}

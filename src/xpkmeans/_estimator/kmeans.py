@@ -3,10 +3,10 @@
 from typing import Any, Self
 
 from .._algorithm.monitor import Iteration
-from .._api import DEFAULT_TOL, kmeans
-from .._boundary import options
-from .._namespace import Array
-from .._result import KMeansResult
+from .._api import options
+from .._api.kmeans import DEFAULT_TOL, kmeans
+from .._api.result import KMeansResult
+from .._ops.namespace import Array
 from .base import CenterModel, weights_for
 
 _UNINFORMED_STARTS = 10

@@ -8,18 +8,18 @@ from typing import Any, Self
 import numpy as np
 
 from .._algorithm.seeding import SEEDINGS
-from .._boundary import gpu, options
-from .._boundary.arrays import check_shape, shaped
-from .._boundary.notice import warn
-from .._boundary.picking import pick_rows
-from .._boundary.placement import run_placed
-from .._boundary.source import Source
-from .._boundary.transfer import gpu_index
-from .._calls.mini_batch.fitting import fit_batches_on
+from .._api import options
+from .._api.mini_batch import fit_batches_on
 from .._calls.mini_batch.outcome import Memory, Outcome
 from .._calls.mini_batch.settings import Settings
 from .._calls.mini_batch.stepping import first_step_on, next_step_on
-from .._namespace import Array, to_host
+from .._input import gpu
+from .._input.arrays import check_shape, shaped
+from .._input.placement import run_placed
+from .._input.source import Source, pick_rows
+from .._input.transfer import gpu_index
+from .._input.warnings import warn
+from .._ops.namespace import Array, to_host
 from .base import CenterModel, weights_for
 
 _UNINFORMED_STARTS = 3

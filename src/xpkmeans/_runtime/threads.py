@@ -24,7 +24,7 @@ from numba import types
 from numba.core import cgutils
 from numba.np.arrayobj import populate_array
 
-from .._namespace import Array
+from .._ops.namespace import Array
 from .cores import thread_limit
 from .jit import entry_point, inline, kernel, routine
 from .simd.arithmetic import minimum

@@ -7,8 +7,8 @@ import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from .._api import kmeans
-from .._result import KMeansResult
+from .._api.kmeans import kmeans
+from .._api.result import KMeansResult
 
 
 def distortion(result: KMeansResult, *, ax: Axes | None = None) -> Axes:

@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._boundary.options import is_cosine
-from .._boundary.picking import pick, pick_rows
-from .._boundary.recipe import Recipe
-from .._boundary.source import as_source
-from .._namespace import Array, is_sparse, to_host
+from .._api.options import is_cosine
+from .._input.preprocessing import Recipe
+from .._input.source import as_source, pick, pick_rows
+from .._ops.namespace import Array, is_sparse, to_host
 
 # More dots than this only cover each other, and slow the drawing down.
 _MOST_DOTS = 20_000

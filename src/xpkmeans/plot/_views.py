@@ -11,7 +11,7 @@ from matplotlib.colors import hsv_to_rgb
 from numpy.typing import NDArray
 
 from .._algorithm.monitor import Iteration
-from .._result import KMeansResult
+from .._api.result import KMeansResult
 from ._plane import Plane
 
 _GOLDEN_TURN = 0.381966  # successive hues stay far apart, however many follow

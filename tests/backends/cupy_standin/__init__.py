@@ -8,7 +8,7 @@ import contextlib
 import sys
 from unittest import mock
 
-from xpkmeans._boundary import gpu
+from xpkmeans._input import gpu
 
 from .machine import Machine, machines
 from .modules import MODULES

@@ -5,11 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..._namespace import Array
-from ..search import Search
-from ..update import Update, adopt
+from ..._ops.namespace import Array
+from ..._ops.per_row import draw, spaced
+from ..update import Update, update_for
 from .hartigan import move_rows
-from .shakes import breathe, swap_at_random
+from .merging import merge_down
+from .search import Search
 
 # The search ends after this many trials in a row without a clear gain.
 _LEAST_PATIENCE = 50
@@ -39,7 +40,7 @@ def search_deeply(search: Search, rng: np.random.Generator) -> None:
     before = math.inf
     while _has_gained(search, before) and not search.is_over:
         before = search.best.inertia
-        _polish(search, adopt(search.engine, search.best.labels, search.best.centers))
+        _polish(search, update_for(search.engine, search.best.labels, search.best.centers))
 
 
 def _has_gained(search: Search, before: float) -> bool:
@@ -60,3 +61,37 @@ def _polish(search: Search, update: Update) -> None:
     update = move_rows(search.engine, update)
     if update.distortion < search.best.inertia:
         search.attempt(update.centers, replace(search.rules, tol=0.0))
+
+
+# A breath adds up to this share of k. More would amount to a fresh start.
+_DEEPEST_BREATH = 0.5
+# Enough for the added centres to show whether they are of use.
+_INHALING_ITERATIONS = 5
+
+
+def breathe(search: Search, rng: np.random.Generator) -> Array:
+    """Add centres where the error is high, iterate, and merge those that are least needed."""
+    data, centers = search.data, search.best.centers
+    k = centers.shape[0]
+    depth = int(rng.integers(max(int(_DEEPEST_BREATH * k), 2))) + 1
+    added = _costly_rows(search, min(depth, data.X.shape[0] - k), rng)
+    rules = replace(search.rules, max_iter=min(search.rules.max_iter, _INHALING_ITERATIONS))
+    search.engine.reset()
+    update = search.explore(data.xp.concat((centers, added)), rules).last
+    assert update is not None
+    search.engine.reset()
+    return merge_down(data, update.centers, update.stats.weights, k)
+
+
+def swap_at_random(search: Search, rng: np.random.Generator) -> Array:
+    """Move any one centre to a row."""
+    data, centers = search.data, search.best.centers
+    k = centers.shape[0]
+    is_moved = data.arange(k)[:, None] == int(rng.integers(k))
+    return data.xp.where(is_moved, _costly_rows(search, 1, rng), centers)
+
+
+def _costly_rows(search: Search, count: int, rng: np.random.Generator) -> Array:
+    data, best = search.data, search.best
+    costs = search.engine.costs(best.centers, best.labels)
+    return data.rows(draw(data, costs, spaced(data, rng, count)))

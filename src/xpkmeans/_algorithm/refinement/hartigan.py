@@ -4,13 +4,13 @@ Lloyd's iteration overlooks that a row pulls its own centre towards itself, so i
 that these moves leave. The smaller the clusters, the more that matters.
 """
 
-from ..._data import Data, PerRow
-from ..._engines.points import TIE, Points
-from ..._engines.protocol import Engine
-from ..._namespace import Array
-from ..per_row import copy, relabel
-from ..update import Update, adopt
-from .pairs import disjoint
+from ..._engines.base import Engine
+from ..._ops.data import Data, PerRow
+from ..._ops.grouping import disjoint
+from ..._ops.namespace import Array
+from ..._ops.pairwise import TIE, Points
+from ..._ops.per_row import copy, relabel
+from ..update import Update, update_for
 
 # Longer chains of moves occur only in large clusters, where each saves next to nothing.
 _MOST_ROUNDS = 30
@@ -26,7 +26,7 @@ def move_rows(engine: Engine, update: Update) -> Update:
     for _ in range(_MOST_ROUNDS):
         costs = engine.costs(update.centers, labels), engine.costs(update.centers, rivals)
         least = TIE * update.distortion
-        gains, *moves = data.gather(_moves, labels, rivals, *costs, update.tally.weights, least)
+        gains, *moves = data.gather(_moves, labels, rivals, *costs, update.stats.weights, least)
         if not gains.shape[0]:
             break
         order = xp.argsort(-gains, stable=True)
@@ -34,7 +34,7 @@ def move_rows(engine: Engine, update: Update) -> Update:
         is_free = disjoint(data, homes, targets)
         labels = relabel(data, labels, rows[is_free], targets[is_free])
         rivals = relabel(data, rivals, rows[is_free], homes[is_free])
-        before, update = update.distortion, adopt(engine, labels, update.centers)
+        before, update = update.distortion, update_for(engine, labels, update.centers)
         if update.distortion >= before:  # the rounding of the centres has swallowed the gain
             break
     return update

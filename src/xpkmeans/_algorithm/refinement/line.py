@@ -7,12 +7,12 @@ less its score, sum^2 / weight, so the best cuts are those of the highest total 
 from dataclasses import replace
 from typing import NamedTuple
 
-from ..._data import Data, chunks
-from ..._engines.protocol import Engine
-from ..._namespace import Array, running_totals
-from ..grouping import first_of_each
-from ..search import Search
-from ..update import adopt
+from ..._engines.base import Engine
+from ..._ops.data import Data
+from ..._ops.grouping import first_of_each
+from ..._ops.namespace import Array, chunks, running_totals
+from ..update import update_for
+from .search import Search
 
 # Rounding errors go with the known inertia, so a far lower one is worth another solution.
 _RESOLVING_FALL = 2.0**-10
@@ -31,7 +31,7 @@ def solve_line(search: Search) -> None:
     data = search.data
     rows = data.arange(data.X.shape[0])
     weights = None if data.weights is None else data.at(data.weights, rows)
-    whole = search.engine.beside(data.take(rows), weights)  # sorting needs all rows in one place
+    whole = search.engine.subset(data.take(rows), weights)  # sorting needs all rows in one place
     while not search.is_over:
         bound, k = search.best.inertia, search.best.centers.shape[0]
         search.attempt(_best_centers(whole, k, bound), replace(search.rules, tol=0.0))
@@ -46,7 +46,7 @@ def _best_centers(engine: Engine, k: int, bound: float) -> Array:
     cuts = [min(cut, values.shape[0] - 1) for cut in _best_cuts(data, totals, k)]
     firsts = xp.take(values, data.put([0, *cuts]))
     labels = xp.astype(xp.searchsorted(firsts[1:], column, side="right"), xp.int32)
-    return adopt(engine, labels, firsts[:, None]).centers
+    return update_for(engine, labels, firsts[:, None]).centers
 
 
 def _tabulate(data: Data, column: Array, bound: float) -> tuple[Array, _Totals]:

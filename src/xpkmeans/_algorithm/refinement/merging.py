@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..._data import Data, chunks
-from ..._engines.points import TABLE_ELEMENTS, Points, tiny
-from ..._namespace import Array
-from ..grouping import look_up
-from .pairs import disjoint
+from ..._ops.data import Data
+from ..._ops.grouping import disjoint, look_up
+from ..._ops.namespace import Array, chunks
+from ..._ops.pairwise import TABLE_ELEMENTS, Points, tiny
 
 
 class Merges(NamedTuple):

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from ..._data import Data
-from ..._namespace import Array, running_totals, to_host
-from ..grouping import look_up
-from ..search import Search, Solution
+from ..._ops.data import Data
+from ..._ops.grouping import look_up
+from ..._ops.namespace import Array, running_totals, to_host
 from .merging import cheapest_merges, joint_means
+from .search import Search, Solution
 from .splitting import estimate_splits
 
 # Once the neighbours have moved in, a merge may cost as little as this share of Ward's cost.

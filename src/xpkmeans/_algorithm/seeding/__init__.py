@@ -5,6 +5,65 @@ plus_plus            greedy k-means++, in stages: `pools` are drawn, and `greedy
 parallel, thinning   oversample, and then thin out
 """
 
-from .methods import RANDOM_SEEDINGS, SEEDINGS
+from collections.abc import Callable
+from typing import TypeAlias
 
-__all__ = ["RANDOM_SEEDINGS", "SEEDINGS"]
+import numpy as np
+
+from ..._engines.base import Engine
+from ..._ops.data import Data, PerRow
+from ..._ops.namespace import Array
+from ..._ops.per_row import first_cluster, lowest
+from ..update import update_for
+from .parallel import parallel_plus_plus
+from .plus_plus import greedy_plus_plus
+from .thinning import auto_seeds
+
+Seeding: TypeAlias = Callable[[Engine, int, np.random.Generator], Array]
+
+
+def random_rows(engine: Engine, k: int, rng: np.random.Generator) -> Array:
+    """k different rows, drawn in proportion to their weights."""
+    data = engine.data
+    n = data.X.shape[0]
+    if data.weights is None:
+        return data.rows(data.put(rng.choice(n, k, replace=False).tolist()))
+    return data.rows(lowest(data, data.map(_race, int(rng.integers(2**63))), k))
+
+
+def nearest_mean(engine: Engine, k: int, rng: np.random.Generator) -> Array:
+    data = engine.data
+    return data.rows(lowest(data, _distances_to_mean(engine), k))
+
+
+def farthest_mean(engine: Engine, k: int, rng: np.random.Generator) -> Array:
+    data = engine.data
+    return data.rows(lowest(data, data.map(_negate, _distances_to_mean(engine)), k))
+
+
+RANDOM_SEEDINGS: dict[str, Seeding] = {
+    "auto": auto_seeds,
+    "k-means++": greedy_plus_plus,
+    "k-means||": parallel_plus_plus,
+    "random": random_rows,
+}
+SEEDINGS = RANDOM_SEEDINGS | {"nearest-mean": nearest_mean, "farthest-mean": farthest_mean}
+
+
+def _race(part: Data, seed: int) -> Array:
+    """The first k to finish an exponential race are a weighted sample without replacement."""
+    bits = np.random.PCG64(seed)
+    bits.advance(part.first_row)  # a row's number is the same however the rows are divided
+    delays = 2.0**-60 - np.log1p(-np.random.Generator(bits).random(part.X.shape[0]))
+    return -part.weights / part.put(delays, part.wide)
+
+
+def _distances_to_mean(engine: Engine) -> PerRow:
+    data = engine.data
+    together = first_cluster(data)
+    stats = update_for(engine, together, data.rows(data.arange(1))).stats
+    return engine.costs(stats.anchors + stats.offsets / stats.weights, together)
+
+
+def _negate(part: Data, values: Array) -> Array:
+    return -values

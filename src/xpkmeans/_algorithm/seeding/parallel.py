@@ -5,15 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..._data import Data, PerRow
-from ..._engines.protocol import Engine
-from ..._engines.sparse import SparseEngine, csr
-from ..._namespace import Array
-from ..per_row import first_cluster, total, totals_by_label
-from ..samples import stays_sparse
-from ..sampling import draw, spaced
+from ..._engines.base import Engine
+from ..._engines.sparse import SparseEngine
+from ..._ops import csr
+from ..._ops.csr import stays_sparse
+from ..._ops.data import Data, PerRow
+from ..._ops.namespace import Array
+from ..._ops.per_row import draw, first_cluster, spaced, total, totals_by_label
+from .greedy import FAIR_SHARE
 from .plus_plus import first_seed, greedy_plus_plus, lower_costs
-from .pools import FAIR_SHARE
 
 # Five rounds of about k draws, as Bahmani et al. advise. A small k gets more, at little cost.
 _ROUNDS = 5
@@ -62,7 +62,7 @@ def _compact(data: Data, rows: Array) -> Array | csr.Csr:
 def _engine_for(engine: Engine, rounds: list[Array | csr.Csr], weights: Array) -> Engine:
     data = engine.data
     if not stays_sparse(data):
-        return engine.beside(data.xp.concat(rounds), weights)
+        return engine.subset(data.xp.concat(rounds), weights)
     rows = csr.library(weights).vstack(rounds, format="csr")
-    beside = data.beside(rows, weights)
+    beside = data.subset(rows, weights)
     return SparseEngine(replace(beside, n_stored=rows.nnz, spare_bytes=data.spare_bytes))

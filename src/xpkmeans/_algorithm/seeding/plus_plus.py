@@ -9,13 +9,11 @@ import math
 
 import numpy as np
 
-from ..._data import Data, PerRow
-from ..._engines.protocol import Engine
-from ..._namespace import Array
-from ..per_row import first_cluster, total, totals_by_label
-from ..sampling import draw
-from .greedy import pick
-from .pools import draw_pool
+from ..._engines.base import Engine
+from ..._ops.data import Data, PerRow
+from ..._ops.namespace import Array
+from ..._ops.per_row import draw, first_cluster, total, totals_by_label
+from .greedy import draw_pool, pick
 
 # A stage tries for twice the seeds that the last one yielded, and at least this many.
 _LEAST_STAGE = 16

@@ -7,19 +7,19 @@ once they have become means.
 
 import numpy as np
 
-from ..._data import Data
-from ..._engines.points import tiny
-from ..._engines.protocol import Engine
-from ..._engines.scatter_add import scatter_add
-from ..._namespace import Array, to_host
+from ..._engines.base import Engine
+from ..._ops.csr import row_values
+from ..._ops.data import Data
+from ..._ops.namespace import Array, to_host
+from ..._ops.pairwise import tiny
+from ..._ops.per_row import first_cluster, total
+from ..._ops.scatter import scatter_add
 from ..lloyd import Rules, Run, lloyd
-from ..per_row import first_cluster, total
+from ..metrics import onto_sphere
 from ..refinement.merging import merge_costs
-from ..samples import row_values
-from ..sphere import onto_sphere
-from ..update import adopt
+from ..update import update_for
+from .greedy import WIDE_COLUMNS
 from .plus_plus import greedy_plus_plus, lower_costs
-from .pools import WIDE_COLUMNS
 
 # The merges take a table of all pairs of seeds.
 _MOST_SEEDS = 2048
@@ -42,9 +42,9 @@ def auto_seeds(engine: Engine, k: int, rng: np.random.Generator) -> Array:
     seeds = _shrunk(engine, seeds)
     settled = lloyd(engine, Run(seeds), _SETTLING, lambda *_: False, may_stride=True).last
     assert settled is not None
-    centers, weights = settled.centers, settled.tally.weights
+    centers, weights = settled.centers, settled.stats.weights
     del seeds, settled
-    engine.forget()
+    engine.reset()
     centers = _merged(data, centers, weights, k)
     if data.is_spherical:
         centers = onto_sphere(data, centers, data.rows(data.arange(1)))
@@ -55,8 +55,8 @@ def _shrunk(engine: Engine, seeds: Array) -> Array:
     """The seeds, drawn towards the mean by the share of the variance that they leave."""
     data = engine.data
     left = float(total(data, lower_costs(engine, None, seeds)))
-    whole = adopt(engine, first_cluster(data), seeds[:1, :])
-    engine.forget()
+    whole = update_for(engine, first_cluster(data), seeds[:1, :])
+    engine.reset()
     if not left:
         return seeds
     pull = min(left / max(whole.distortion, left), 1 - _LEAST_TRUST)

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..._algorithm.mini_batch import State
-from ..._boundary import scaling
-from ..._boundary.prepare import Prepared
-from ..._boundary.transfer import like
-from ..._namespace import Array, to_host
+from ..._input import scaling
+from ..._input.dataset import Prepared
+from ..._input.transfer import like
+from ..._ops.namespace import Array, to_host
 from .settings import Settings
 
 

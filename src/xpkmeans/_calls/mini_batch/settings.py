@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..._algorithm.fit import Plan
 from ..._algorithm.footprint import fit_bytes
 from ..._algorithm.lloyd import Rules
-from ..._boundary.source import Source
-from ..._namespace import Array
+from ..._algorithm.restarts import Plan
+from ..._input.source import Source
+from ..._ops.namespace import Array
 
 # Each purpose has its own stream of random numbers, so how far one is drawn ahead changes nothing.
 SAMPLING, SEEDING, BATCHING, MOVING = range(4)

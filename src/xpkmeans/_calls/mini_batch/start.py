@@ -3,16 +3,16 @@
 from collections.abc import Iterable
 from functools import partial
 
-from ..._algorithm.per_row import total
 from ..._algorithm.seeding import RANDOM_SEEDINGS, SEEDINGS
 from ..._boundary.batches import Batches, row_bytes
-from ..._boundary.budget import Demand
-from ..._boundary.placement import Site
-from ..._boundary.prepare import prepare
-from ..._boundary.source import Source
-from ..._boundary.transfer import beside
-from ..._engines.protocol import Engine
-from ..._namespace import Array
+from ..._engines.base import Engine
+from ..._input.budget import Demand
+from ..._input.dataset import prepare
+from ..._input.placement import Placement
+from ..._input.source import Source
+from ..._input.transfer import beside
+from ..._ops.namespace import Array
+from ..._ops.per_row import total
 from .settings import SAMPLING, SEEDING, Settings, work_bytes
 
 # Batches from a file or from Dask are picked ahead, up to this size. Picking takes three copies.
@@ -24,7 +24,7 @@ _PASS_BYTES = 1 << 22
 
 
 def prepare_start(
-    site: Site, X: Source, weights: Array | None, init: str | Array, settings: Settings
+    placement: Placement, X: Source, weights: Array | None, init: str | Array, settings: Settings
 ) -> Batches:
     name, limit = init if isinstance(init, str) else None, settings.memory_limit
     sampled_bytes = _AHEAD_COPIES * row_bytes(X) + _SAMPLED_ROW_BYTES
@@ -38,14 +38,14 @@ def prepare_start(
         ahead = min(ahead, max(limit - 2 * own_bytes - _PASS_BYTES, 0) // (2 * _AHEAD_COPIES))
     ready = prepare(
         X,
-        site,
+        placement,
         Demand(settings.k, own_bytes + _AHEAD_COPIES * ahead, limit),
         is_spherical=settings.is_spherical,
         weights=weights,
         centers=None if name else init,
         centers_name="init",
     )
-    return Batches(ready, site, ahead)
+    return Batches(ready, placement, ahead)
 
 
 def best_start(batches: Batches, init: str | Array, settings: Settings) -> tuple[Array, Engine]:

@@ -7,13 +7,13 @@ from numpy.typing import NDArray
 
 from ..._algorithm import mini_batch
 from ..._algorithm.mini_batch import State
-from ..._algorithm.per_row import total
-from ..._boundary.budget import Demand
-from ..._boundary.placement import Site
-from ..._boundary.prepare import Prepared, prepare
-from ..._boundary.source import Source
-from ..._boundary.transfer import beside
-from ..._namespace import Array
+from ..._input.budget import Demand
+from ..._input.dataset import Prepared, prepare
+from ..._input.placement import Placement
+from ..._input.source import Source
+from ..._input.transfer import beside
+from ..._ops.namespace import Array
+from ..._ops.per_row import total
 from .outcome import Memory, Outcome, export_state, in_callers_units
 from .settings import MOVING, Settings, work_bytes
 from .start import best_start, prepare_start
@@ -23,9 +23,9 @@ _WIDEST_SHIFT = 100
 
 
 def first_step_on(
-    site: Site, *, X: Source, weights: Array | None, init: str | Array, settings: Settings
+    placement: Placement, *, X: Source, weights: Array | None, init: str | Array, settings: Settings
 ) -> Outcome:
-    batches = prepare_start(site, X, weights, init, settings)
+    batches = prepare_start(placement, X, weights, init, settings)
     ready, start = batches.ready, best_start(batches, init, settings)[0]
     state = State(beside(ready.engine.data, start), np.zeros(settings.k))
     state = _step(ready, state, 0, settings)
@@ -34,7 +34,7 @@ def first_step_on(
 
 
 def next_step_on(
-    site: Site,
+    placement: Placement,
     *,
     X: Source,
     weights: Array | None,
@@ -48,7 +48,7 @@ def next_step_on(
     own_bytes = work_bytes(X, X.shape[0], None, weights, settings)
     demand = Demand(settings.k, own_bytes, settings.memory_limit)
     ready = prepare(
-        X, site, demand, is_spherical=settings.is_spherical, weights=weights, centers=before
+        X, placement, demand, is_spherical=settings.is_spherical, weights=weights, centers=before
     )
     shift = min(max(memory.mass_exponent - ready.weight_exponent, -_WIDEST_SHIFT), _WIDEST_SHIFT)
     start = State(ready.centers, memory.masses * 2.0**shift, memory.n_unjudged)

@@ -11,8 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._data import chunks
-from ..._namespace import Array
+from ..._ops.namespace import Array, chunks
 from ..._runtime.jit import Index, inline, kernel
 from ..._runtime.simd.arithmetic import (
     Vector,
@@ -41,7 +40,7 @@ from ..._runtime.simd.memory import (
 )
 from ..._runtime.simd.primitive import keep_rolled
 from ..._runtime.threads import Job, Tasks, bind, claim, run, threads_for
-from ..protocol import Tally
+from ..base import ClusterStats
 from .tuning import BLOCK_ROWS, ROUND_VALUES, cluster_job, parts_for, reading_work, shards_for
 
 WIDTH = 4
@@ -176,7 +175,9 @@ class CpuAccumulator:
         threads = threads_for(work, is_repeated=True)
         cells, totals = new_sums(anchors, shards, rows.X.dtype in DOUBLE_DTYPES)
         self._cells, self.totals = cells, totals
-        self.tally = Tally(totals.anchors[:, :d], totals.offsets[:, :d], *totals[2:], np.zeros(()))
+        self.stats = ClusterStats(
+            totals.anchors[:, :d], totals.offsets[:, :d], *totals[2:], np.zeros(())
+        )
         self.is_stale = np.empty(k, bool)
         self._selection = _Selection(np.ones(1, bool), np.ones(k, bool))
 
@@ -200,8 +201,8 @@ class CpuAccumulator:
             return False
         is_stale, (is_afresh, is_wanted) = self.is_stale, self._selection
         self._cells[:, is_stale] = 0
-        self.tally.anchors[is_stale] = centers[is_stale]
-        is_afresh[0], is_wanted[:] = True, is_stale & (self.tally.members > 0)
+        self.stats.anchors[is_stale] = centers[is_stale]
+        is_afresh[0], is_wanted[:] = True, is_stale & (self.stats.members > 0)
         run(*(self.jobs if is_wanted.any() else self.jobs[-1:]))
         is_afresh[0], is_wanted[:] = False, True
         return True

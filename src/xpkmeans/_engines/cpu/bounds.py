@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._namespace import Array
+from ..._ops.namespace import Array
 from ..._runtime.jit import kernel, routine
 from ..._runtime.simd.arithmetic import maximum, minimum
 from ..._runtime.simd.memory import (

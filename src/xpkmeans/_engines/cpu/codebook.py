@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._namespace import Array, squared_lengths
+from ..._ops.namespace import Array, squared_lengths
 from ..._runtime.jit import inline, kernel
 from ..._runtime.simd.arithmetic import Vector, fill, maximum, minimum, to_float32
 from ..._runtime.simd.memory import LANES, aligned_zeros, load, round_up, store

@@ -5,15 +5,15 @@ from functools import cached_property
 
 import numpy as np
 
-from ..._data import Data
-from ..._namespace import Array
+from ..._ops.data import Data
+from ..._ops.namespace import Array
 from ..._runtime.cores import thread_limit
 from ..._runtime.jit import cache_folder, kernel
 from ..._runtime.simd.arithmetic import least, magnitude, minimum, multiply_add, total
 from ..._runtime.simd.memory import SWEEP, read, readable
 from ..._runtime.simd.primitive import VECTOR_BITS
 from ..._runtime.threads import Tasks, bind, claim, run, run_once, threads_for
-from ..protocol import Engine, Stride, Tally
+from ..base import ClusterStats, Engine, Stride
 from .accumulator import CpuAccumulator, LabelledRows
 from .exact import ExactLabeller, write_costs
 from .fused import FusedIterations
@@ -38,9 +38,9 @@ class CpuEngine(Engine):
         self._reading_work, self._spare = reading_work(*data.X.shape), spare_bytes(data)
         self._peak: Array | None = None
         self._calibration: Calibration | None = None
-        self.forget()
+        self.reset()
 
-    def peak(self) -> Array:
+    def max_abs(self) -> Array:
         if self._peak is None:
             self._peak = _max_abs(self._X, self._readers)
         return self._peak
@@ -67,7 +67,7 @@ class CpuEngine(Engine):
         self._write_costs(centers, self._labels, scratch, totals)
         return math.fsum(totals.tolist())
 
-    def step(self, centers: Array) -> Tally:
+    def update_labels(self, centers: Array) -> ClusterStats:
         labeller, accumulator = self._take_state()
         if labeller is None:
             if not self._start_labels():
@@ -79,13 +79,13 @@ class CpuEngine(Engine):
         else:
             run(*accumulator.jobs)
             accumulator.rebuild_stale(centers)
-        accumulator.tally.moved[()] = sum(accumulator.moves.tolist())
+        accumulator.stats.moved[()] = sum(accumulator.moves.tolist())
         self._labeller, self._accumulator = labeller, accumulator
-        return accumulator.tally
+        return accumulator.stats
 
     def stride(self, centers: Array, history: list[float], most: int, tol: float) -> Stride:
         if is_first := self._labeller is None or self._accumulator is None:
-            self.step(centers)
+            self.update_labels(centers)
         labeller, accumulator = self._take_state()
         assert labeller is not None
         assert accumulator is not None
@@ -94,7 +94,7 @@ class CpuEngine(Engine):
         self._labeller, self._accumulator = labeller, accumulator
         return stride
 
-    def adopt(self, labels: Array, anchors: Array) -> Tally:
+    def set_labels(self, labels: Array, anchors: Array) -> ClusterStats:
         self._accumulator = self._fused = None
         is_first = self._start_labels()
         has_moved = labels != self.labels
@@ -103,9 +103,9 @@ class CpuEngine(Engine):
         self.labels[:] = labels
         n_moved = len(labels) if is_first else int(np.count_nonzero(has_moved))
         self._accumulator = self._sum_afresh(anchors, n_moved)
-        return self._accumulator.tally
+        return self._accumulator.stats
 
-    def forget(self) -> None:
+    def reset(self) -> None:
         self.labels = self._labels = self._previous = _NO_LABELS
         self._labeller = self._accumulator = self._fused = None
 
@@ -139,7 +139,7 @@ class CpuEngine(Engine):
         self._fused = None
         rows = LabelledRows(self._X, self._weights, self._labels, self._previous)
         accumulator = CpuAccumulator(rows, anchors, self._spare)
-        accumulator.tally.moved[()] = accumulator.moves[0] = n_moved
+        accumulator.stats.moved[()] = accumulator.moves[0] = n_moved
         return accumulator
 
     def _new_labeller(

@@ -4,8 +4,8 @@ from functools import partial
 
 import numpy as np
 
-from ..._data import Data
-from ..._namespace import Array
+from ..._ops.data import Data
+from ..._ops.namespace import Array
 from ..._runtime.jit import Index, inline, kernel, routine
 from ..._runtime.simd.arithmetic import (
     Vector,

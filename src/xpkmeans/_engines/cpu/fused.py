@@ -5,30 +5,30 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._data import Data
-from ..._formulas import (
+from ..._ops.data import Data
+from ..._ops.formulas import (
     direction,
     has_converged,
-    is_blurred,
-    is_sharp,
+    is_imprecise,
+    is_precise,
     is_uneventful,
     mean,
     scatter_change,
 )
-from ..._namespace import Array
+from ..._ops.namespace import Array
 from ..._runtime.jit import callable_in_kernels, kernel
 from ..._runtime.simd.arithmetic import fill, lane, to_float32, to_float64, total, vector_of, where
 from ..._runtime.simd.memory import load, store
 from ..._runtime.simd.primitive import keep_rolled
 from ..._runtime.threads import WORK_PER_PAUSE, Job, Tasks, bind, claim, run
-from ..protocol import Stride
+from ..base import Stride
 from .accumulator import WIDTH, CpuAccumulator, PaddedStatistics
 from .exact import ExactLabeller
 from .labeller import FilteredLabeller
 from .tuning import MAX_FUSED_ITERATIONS, cluster_job
 
-callable_in_kernels(mean, direction, scatter_change, is_blurred)
-callable_in_kernels(is_uneventful, is_sharp, has_converged)
+callable_in_kernels(mean, direction, scatter_change, is_imprecise)
+callable_in_kernels(is_uneventful, is_precise, has_converged)
 
 # The layout of the log: iterations so far, their limit, the stopping rule's tolerance and last
 # distortion, and then each iteration's distortion.
@@ -75,12 +75,12 @@ class FusedIterations:
         labeller.centers[...] = centers
         while self._iterate(is_summed):
             is_summed = False
-        accumulator.tally.moved[()] = self._report[4]
+        accumulator.stats.moved[()] = self._report[4]
         if count := int(log[_COUNT]):
             history += log[_DISTORTIONS : _DISTORTIONS + count].tolist()
             centers = labeller.centers.astype(self._dtype)
         means = self._update.means[:, : centers.shape[1]].astype(self._dtype)
-        return Stride(centers, accumulator.tally, means, (self._update.figures[:, 0], self._report))
+        return Stride(centers, accumulator.stats, means, (self._update.figures[:, 0], self._report))
 
     def _iterate(self, is_summed: bool) -> bool:
         """Run at least one iteration. True if the next may follow without the driver."""
@@ -146,7 +146,7 @@ def _write_means(
             squares += center * center
         scatter = totals.scatter[cluster]
         error = scatter + total(changes)
-        flags = is_blurred(scatter, error, weight, total(squares)), not is_filled
+        flags = is_imprecise(scatter, error, weight, total(squares)), not is_filled
         store(vector_of(error, scatter, flags[0], flags[1]), update.figures, cluster, 0)
 
 

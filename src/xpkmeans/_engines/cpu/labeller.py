@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._namespace import Array
+from ..._ops.namespace import Array
 from ..._runtime.jit import kernel
 from ..._runtime.simd.arithmetic import lane_numbers, minimum
 from ..._runtime.simd.memory import LANES, SWEEP, aligned_zeros, store

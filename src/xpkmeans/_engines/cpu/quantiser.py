@@ -14,8 +14,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._data import Data
-from ..._namespace import Array, squared_lengths
+from ..._ops.data import Data
+from ..._ops.namespace import Array, squared_lengths
+from ..._ops.pairwise import median, sample_rows
 from ..._runtime.jit import Index, inline, routine
 from ..._runtime.simd.arithmetic import (
     Vector,
@@ -43,7 +44,6 @@ from ..._runtime.simd.memory import (
     store,
 )
 from ..._runtime.simd.primitive import MULTIPLIES_PAIRS, keep_rolled
-from ..origin import median, sample_rows
 from . import tuning
 
 ZERO = np.float32(0)

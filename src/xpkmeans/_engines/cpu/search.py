@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._namespace import Array
+from ..._ops.namespace import Array
 from ..._runtime.jit import Index, inline, routine, spliced
 from ..._runtime.simd.arithmetic import (
     Vector,

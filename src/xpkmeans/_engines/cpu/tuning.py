@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ..._data import Data
+from ..._ops.data import Data
 from ..._runtime.simd.memory import LANES, SWEEP, round_up
 from ..._runtime.simd.primitive import IS_ARM, VECTOR_BITS
 from ..._runtime.threads import TYPICAL_PASSES, WORK_PER_PAUSE, Call, Job, threads_for

@@ -11,9 +11,9 @@ import cupy
 import triton
 import triton.language as tl
 
-from ..._data import Data
-from ..._namespace import Array
-from ..protocol import Tally
+from ..._ops.data import Data
+from ..._ops.namespace import Array
+from ..base import ClusterStats
 from . import driver, tiles
 from .common import append, load_rows, power_of_two
 
@@ -69,7 +69,7 @@ class CudaAccumulator:
         # The kernel writes totals by problem, and the algorithm takes them by field.
         self._fields = totals[0, :-1] if b == 1 else cupy.empty(3 * b * k, dtype=cupy.float64)
         scatter, mass, members = self._fields.reshape(3, b * k)
-        self.tally = Tally(
+        self.stats = ClusterStats(
             cupy.empty((b * k, d), dtype=cupy.float64),
             cupy.empty((b * k, d), dtype=cupy.float64),
             scatter,
@@ -83,14 +83,14 @@ class CudaAccumulator:
         """Remove every row, and take statistics about points near `anchors` from now on."""
         # Anchors within the data's range of magnitudes keep every gap within the sums' span.
         inside = anchors.clip(-self._most_anchor, self._most_anchor)
-        cupy.multiply(inside, cupy.abs(anchors) >= self._least_anchor, out=self.tally.anchors)
+        cupy.multiply(inside, cupy.abs(anchors) >= self._least_anchor, out=self.stats.anchors)
         self.labels.fill(-1)
         for sums in (self._offsets, self._scatter, self._mass, self._members):
             sums.cells.fill(0)
 
-    def update(self, labels: Array) -> Tally:
+    def update(self, labels: Array) -> ClusterStats:
         """The statistics under `labels`. Only rows whose label has changed are read."""
-        data, tally, (b, n, d, k) = self._data, self.tally, self._shape
+        data, stats, (b, n, d, k) = self._data, self.stats, self._shape
         moves = (self._movers, self._sources, self._n_movers)
         all_sums = (*self._offsets, *self._scatter, *self._mass, self._members.cells)
         driver.launch(
@@ -101,18 +101,18 @@ class CudaAccumulator:
         weights = self._totals if data.weights is None else data.weights
         driver.launch(
             apply_moves, (driver.looping(n, tile, b)[0], 2, b), tile,
-            data.X, weights, tally.anchors, labels, *moves, *all_sums,
+            data.X, weights, stats.anchors, labels, *moves, *all_sums,
             self._bits, self._copies, k, d,
         )  # fmt: skip
         tile = tiles.totalling(self._copies)
         driver.launch(
             total_sums, (-(-k * d // tile["CELLS"]), 1, b), tile,
-            *all_sums, self._n_movers, tally.offsets, self._totals, self._bits, k, d,
+            *all_sums, self._n_movers, stats.offsets, self._totals, self._bits, k, d,
         )  # fmt: skip
         if b > 1:
             by_problem = self._totals[:, :-1].reshape(b, 3, k)
             self._fields.reshape(3, b, k)[...] = by_problem.swapaxes(0, 1)
-        return tally
+        return stats
 
     def _new_sums(self, span: Span, size: int) -> FixedPointSums:
         low = max(span.low, _LOWEST_EXPONENT)

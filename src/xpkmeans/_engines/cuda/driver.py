@@ -10,7 +10,7 @@ from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 import cupy
 import numpy as np
 
-from ..._namespace import Array
+from ..._ops.namespace import Array
 from .compiler import Binary, Parameter, compile_kernel, describe, entry_values
 from .tiles import Tile
 

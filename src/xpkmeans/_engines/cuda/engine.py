@@ -8,10 +8,10 @@ from typing import Generic
 import cupy
 import numpy as np
 
-from ..._data import Data
-from ..._namespace import Array, namespace
+from ..._ops.data import Data
+from ..._ops.namespace import Array, namespace
+from ..base import ClusterStats, Engine, Iterate, Review
 from ..portable import PortableEngine
-from ..protocol import Engine, Iterate, Review, Tally
 from . import driver, tiles
 from .accumulator import CudaAccumulator
 from .common import measure_costs
@@ -34,10 +34,10 @@ class CudaEngine(Engine):
                 f"X has shape ({n}, {d}), and the CUDA engine takes at most "
                 f"({_MAX_ROWS}, {_MAX_COLUMNS}); pass engine='portable' or device='cpu'"
             )
-        self.forget()
+        self.reset()
 
-    def peak(self) -> Array:
-        return self._rows.peak()
+    def max_abs(self) -> Array:
+        return self._rows.max_abs()
 
     def nearest(self, centers: Array) -> Array:
         centers = _exact(centers)
@@ -55,29 +55,29 @@ class CudaEngine(Engine):
         )  # fmt: skip
         return costs
 
-    def step(self, centers: Array) -> Tally:
+    def update_labels(self, centers: Array) -> ClusterStats:
         centers = _exact(centers)
         labeller, accumulator = self._begin(centers)
         labeller.update(centers)
         return accumulator.update(labeller.labels)
 
-    def adopt(self, labels: Array, anchors: Array) -> Tally:
+    def set_labels(self, labels: Array, anchors: Array) -> ClusterStats:
         anchors, labels = _exact(anchors), labels.copy()  # they may be the accumulator's own
         _, accumulator = self._begin(anchors)
-        has_moved = (labels != accumulator.labels).reshape(*accumulator.tally.moved.shape, -1)
+        has_moved = (labels != accumulator.labels).reshape(*accumulator.stats.moved.shape, -1)
         moved = has_moved.sum(axis=-1, dtype=cupy.float64)
         accumulator.clear(anchors)
         return accumulator.update(labels)._replace(moved=moved)
 
-    def forget(self) -> None:
+    def reset(self) -> None:
         self._state: tuple[CudaLabeller, CudaAccumulator] | None = None
 
     @contextlib.contextmanager
     def iterating(
         self,
         centers: Array,
-        update: Callable[[Tally, Array], Array],
-        review: Callable[[Tally, Array], Review],
+        update: Callable[[ClusterStats, Array], Array],
+        review: Callable[[ClusterStats, Array], Review],
     ) -> Iterator[Iterate[Review]]:
         pipeline = Pipeline(*self._begin(_exact(centers)), update, review)
         try:
@@ -119,11 +119,11 @@ class Pipeline(Generic[Review]):
         self,
         labeller: CudaLabeller,
         accumulator: CudaAccumulator,
-        update: Callable[[Tally, Array], Array],
-        review: Callable[[Tally, Array], Review],
+        update: Callable[[ClusterStats, Array], Array],
+        review: Callable[[ClusterStats, Array], Review],
     ) -> None:
-        self._tally = tally = accumulator.tally
-        self._centers_in = centers_in = cupy.empty_like(tally.anchors)
+        self._stats = stats = accumulator.stats
+        self._centers_in = centers_in = cupy.empty_like(stats.anchors)
         self._expected: Array = None
         self._main, self._ahead, self._urgent = driver.streams()
         # The graphs refer to no `self`, or their memory would wait for the cycle collector.
@@ -136,9 +136,9 @@ class Pipeline(Generic[Review]):
 
         self._label = driver.Graph(lambda: labeller.update(centers_in))
         self._update = driver.Graph(accumulate_and_update)
-        self._review = driver.Graph(lambda: review(tally, means[0]))
+        self._review = driver.Graph(lambda: review(stats, means[0]))
 
-    def __call__(self, centers: Array, is_last: bool) -> tuple[Tally, Array, Review]:
+    def __call__(self, centers: Array, is_last: bool) -> tuple[ClusterStats, Array, Review]:
         if centers is not self._expected:
             self.finish()
             self._centers_in[...] = centers
@@ -150,7 +150,7 @@ class Pipeline(Generic[Review]):
         driver.follow(self._main, self._urgent)
         means = self._means[0].copy()
         self._expected = None if is_last else means
-        return self._tally, means, statistics
+        return self._stats, means, statistics
 
     def finish(self) -> None:
         """Order the caller's stream, and so the reuse of its memory, after all that is queued."""
@@ -166,15 +166,15 @@ def self_check() -> None:
     engine, reference = CudaEngine(data), PortableEngine(data)
     centers = X[:70].copy()
     with engine.iterating(
-        centers, lambda tally, _: tally.anchors + 0.25, lambda *_: None
+        centers, lambda stats, _: stats.anchors + 0.25, lambda *_: None
     ) as iterate:
         for is_last in (False, True):
             labels = reference.nearest(centers)
-            tally, following, _ = iterate(centers, is_last)
+            stats, following, _ = iterate(centers, is_last)
             pairs = [
                 (engine.labels, labels),
                 (engine.costs(centers, labels), reference.costs(centers, labels)),
-                *zip(tally, reference.adopt(labels, tally.anchors), strict=True),
+                *zip(stats, reference.set_labels(labels, stats.anchors), strict=True),
             ]
             # Multiples of 1/4 add up without rounding.
             if not all(np.array_equal(ours.get(), theirs.get()) for ours, theirs in pairs):

@@ -2,7 +2,7 @@
 
 import cupy
 
-from ..._namespace import Array
+from ..._ops.namespace import Array
 from . import driver, tiles
 from .packing import N_COUNTERS, PackedRows, pack_centers
 from .pruning import HamerlyPruning, ProjectionPruning

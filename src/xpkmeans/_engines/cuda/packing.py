@@ -6,9 +6,9 @@ import cupy
 import triton
 import triton.language as tl
 
-from ..._data import Data
-from ..._namespace import Array
-from ..origin import median, sample_rows
+from ..._ops.data import Data
+from ..._ops.namespace import Array
+from ..._ops.pairwise import median, sample_rows
 from . import driver, tiles
 from .common import exact_costs, load_rows, power_of_two
 
@@ -64,7 +64,7 @@ class PackedRows:
         )  # fmt: skip
         self._extremes = extremes[0] if b == 1 else extremes.max(axis=0)
 
-    def peak(self) -> Array:
+    def max_abs(self) -> Array:
         return self._extremes.view(cupy.float64)[0, ...]
 
     def exponents(self) -> tuple[int, int]:

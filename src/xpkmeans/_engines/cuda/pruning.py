@@ -11,7 +11,7 @@ import triton
 import triton.language as tl
 from numpy.typing import NDArray
 
-from ..._namespace import Array
+from ..._ops.namespace import Array
 from . import driver, tiles
 from .common import append, load_rows
 from .packing import MAX_DRIFT, N_ACTIVE, ROUND_UP, PackedRows

@@ -4,12 +4,12 @@ from functools import cached_property
 
 import numpy as np
 
-from ..._data import Data
-from ..._namespace import Array
-from ..protocol import Engine, Tally
-from ..scatter_add import affordable, clusters_of
+from ..._ops.data import Data
+from ..._ops.namespace import Array
+from ..._ops.scatter import affordable, clusters_of
+from ..base import ClusterStats, Engine
+from .accumulator import Sums, gaps
 from .filter import Filter
-from .sums import Sums, gaps
 
 # Elements in a chunk's temporaries: cache-sized on the host, enough to fill a GPU elsewhere.
 _HOST_CHUNK = 1 << 19
@@ -27,9 +27,9 @@ class PortableEngine(Engine):
         most = _HOST_CHUNK if data.xp is np else _DEVICE_CHUNK
         self._chunk = affordable(most, _ELEMENT_BYTES, data.spare_bytes)
         self._filter = Filter(data, self._chunk)
-        self.forget()
+        self.reset()
 
-    def peak(self) -> Array:
+    def max_abs(self) -> Array:
         return self.data.xp.max(self._filter.peaks)
 
     def nearest(self, centers: Array) -> Array:
@@ -41,25 +41,25 @@ class PortableEngine(Engine):
         parts = gaps(data, None, centers, clusters, self._chunk)
         return xp.concat([xp.sum(gap * gap, axis=1) for _, gap in parts])
 
-    def step(self, centers: Array) -> Tally:
+    def update_labels(self, centers: Array) -> ClusterStats:
         labels = self._filter.nearest(centers, self._room)
         # Without float64 there is no precision to spend on running sums.
         if self._sums is None or self.data.wide != self.data.xp.float64:
-            return self.adopt(labels, centers)
+            return self.set_labels(labels, centers)
         (movers,) = self.data.xp.nonzero(labels != self.labels)
         self._sums = self._sums.following(movers, self.labels, labels, centers)
         self.labels = labels
-        return self._sums.tally(self._count_by_problem(movers))
+        return self._sums.stats(self._count_by_problem(movers))
 
-    def adopt(self, labels: Array, anchors: Array) -> Tally:
+    def set_labels(self, labels: Array, anchors: Array) -> ClusterStats:
         (movers,) = self.data.xp.nonzero(labels != self.labels)
         self._sums = Sums.afresh(self.data, self._chunk, labels, anchors)
         self.labels = labels
-        return self._sums.tally(self._count_by_problem(movers))
+        return self._sums.stats(self._count_by_problem(movers))
 
-    def forget(self) -> None:
+    def reset(self) -> None:
         self.labels, self._sums = self.data.put(-1, self.data.xp.int32), None
-        self._filter.forget()
+        self._filter.reset()
 
     @cached_property
     def _room(self) -> int:

@@ -13,9 +13,9 @@ from typing import NamedTuple
 import array_api_compat as compat
 import numpy as np
 
-from ..._data import Data, chunks
-from ..._namespace import Array, namespace, to_host
-from ..origin import SAMPLE_ROWS, median
+from ..._ops.data import Data
+from ..._ops.namespace import Array, chunks, namespace, to_host
+from ..._ops.pairwise import SAMPLE_ROWS, median
 
 # The largest magnitude is scaled to here: float32 then holds the squared norm of any row, and
 # still that of a row 10^30 times smaller.
@@ -59,7 +59,7 @@ class Filter:
         self._row_bytes = (d + 2) * precision.bits // 8
         sample = xp.astype(X[:, :: -(-X.shape[1] // SAMPLE_ROWS), :], data.wide)
         self._origin = median(data, xp.permute_dims(sample, (1, 0, 2)))[:, None, :]
-        self.forget()
+        self.reset()
 
     @cached_property
     def peaks(self) -> Array:
@@ -69,11 +69,11 @@ class Filter:
         peaks = [_peaks(xp.astype(block, data.wide, copy=False)) for block in blocks]
         return xp.max(xp.reshape(xp.concat(peaks), (b, -1, 1)), axis=1, keepdims=True)
 
-    def forget(self) -> None:
+    def reset(self) -> None:
         self._kept: list[_Block] = []
 
     def nearest(self, centers: Array, room: int) -> Array:
-        """Flat labels. Blocks that fit in `room` bytes serve every such call until `forget`."""
+        """Flat labels. Blocks that fit in `room` bytes serve every such call until `reset`."""
         data, xp, (b, n, d) = self._data, self._data.xp, self._X.shape
         centers = xp.reshape(xp.astype(centers, data.wide, copy=False), (b, -1, d))
         sizes = _peaks(centers)

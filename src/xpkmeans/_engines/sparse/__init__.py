@@ -8,8 +8,8 @@ csr                  what they all need of a CSR matrix
 
 import numpy as np
 
-from ..._data import Data
-from ..protocol import Engine
+from ..._ops.data import Data
+from ..base import Engine
 from .engine import SparseEngine
 
 __all__ = ["SparseEngine", "sparse_engine"]

@@ -6,13 +6,13 @@ from functools import partial
 
 import numpy as np
 
-from ..._data import Data
-from ..._namespace import Array
+from ..._ops.data import Data
+from ..._ops.namespace import Array
+from ..._ops.scatter import affordable
 from ..._runtime.simd.memory import aligned_zeros, readable, round_up
 from ..._runtime.threads import run_once, threads_for
+from ..base import ClusterStats, Engine
 from ..cpu import CpuEngine
-from ..protocol import Engine, Tally
-from ..scatter_add import affordable
 from .costs import Overlap
 from .engine import Shortlist, SparseEngine
 from .kernels import (
@@ -49,7 +49,7 @@ _MOST_TURNOVER = 2.0**8
 
 class CompiledSparseEngine(SparseEngine):
     name = "cpu"
-    _tally: Tally | None
+    _stats: ClusterStats | None
     _turnover: Array
     """(2, k): the scatter and weight that have passed through each cluster since it was summed."""
 
@@ -66,37 +66,37 @@ class CompiledSparseEngine(SparseEngine):
         self._longest = int(self._lengths.max())
         self._row_values = X.nnz // X.shape[0] + _ROW_VALUES
 
-    def step(self, centers: Array) -> Tally:
+    def update_labels(self, centers: Array) -> ClusterStats:
         """Update each cluster by the rows that moved, unless summing it afresh is quicker."""
         labels, before, (k, d) = self.nearest(centers), self.labels, centers.shape
-        tally, self._tally = self._tally, None  # an interrupted pass must leave none half done
-        if tally is None:
-            return self.adopt(labels, centers)
+        stats, self._stats = self._stats, None  # an interrupted pass must leave none half done
+        if stats is None:
+            return self.set_labels(labels, centers)
         (moved,) = np.nonzero(labels != before)
         entered, left = labels[moved], before[moved]
         n_moves = np.bincount(entered, minlength=k) + np.bincount(left, minlength=k)
-        is_incremental = (n_moves > 0) & (n_moves + d / self._row_values < tally.members)
-        self._sum(moved, entered, is_incremental, tally.anchors, tally, sign=1)
-        self._turnover += is_incremental * np.stack((tally.scatter, tally.weights))
-        self._sum(moved, left, is_incremental, tally.anchors, tally, sign=-1)
-        is_inaccurate = (self._turnover / _MOST_TURNOVER > (tally.scatter, tally.weights)).any(
+        is_incremental = (n_moves > 0) & (n_moves + d / self._row_values < stats.members)
+        self._sum(moved, entered, is_incremental, stats.anchors, stats, sign=1)
+        self._turnover += is_incremental * np.stack((stats.scatter, stats.weights))
+        self._sum(moved, left, is_incremental, stats.anchors, stats, sign=-1)
+        is_inaccurate = (self._turnover / _MOST_TURNOVER > (stats.scatter, stats.weights)).any(
             axis=0
         )
-        is_stale = is_inaccurate | (tally.members == 0) | ((n_moves > 0) & ~is_incremental)
-        return self._renew(labels, is_stale, centers, tally)
+        is_stale = is_inaccurate | (stats.members == 0) | ((n_moves > 0) & ~is_incremental)
+        return self._renew(labels, is_stale, centers, stats)
 
-    def adopt(self, labels: Array, anchors: Array) -> Tally:
+    def set_labels(self, labels: Array, anchors: Array) -> ClusterStats:
         k, d = anchors.shape
-        self._tally, self._turnover = None, np.zeros((2, k))
-        blank = Tally(*(np.zeros(shape) for shape in ((k, d), (k, d), k, k, k, ())))
+        self._stats, self._turnover = None, np.zeros((2, k))
+        blank = ClusterStats(*(np.zeros(shape) for shape in ((k, d), (k, d), k, k, k, ())))
         return self._renew(labels, np.ones(k, bool), anchors, blank)
 
-    def forget(self) -> None:
-        super().forget()
-        self._tally = None
+    def reset(self) -> None:
+        super().reset()
+        self._stats = None
 
-    def beside(self, rows: Array, weights: Array | None) -> Engine:
-        return CpuEngine(self.data.beside(rows, weights))
+    def subset(self, rows: Array, weights: Array | None) -> Engine:
+        return CpuEngine(self.data.subset(rows, weights))
 
     def _pair_sizes(self, rows: Array | slice) -> Array:
         return np.ones_like(self._lengths[rows])
@@ -165,17 +165,25 @@ class CompiledSparseEngine(SparseEngine):
             np.pad(reaches, padding),
         )
 
-    def _renew(self, labels: Array, is_stale: Array, anchors: Array, tally: Tally) -> Tally:
+    def _renew(
+        self, labels: Array, is_stale: Array, anchors: Array, stats: ClusterStats
+    ) -> ClusterStats:
         """Take the labels, and sum the stale clusters afresh about their `anchors`."""
         if is_stale.any():
-            self._sum(np.arange(len(labels)), labels, is_stale, anchors, tally, sign=0)
+            self._sum(np.arange(len(labels)), labels, is_stale, anchors, stats, sign=0)
             self._turnover[:, is_stale] = 0
         moved = np.array(float(np.count_nonzero(labels != self.labels)))
-        self.labels, self._tally = labels, tally._replace(moved=moved)
-        return self._tally
+        self.labels, self._stats = labels, stats._replace(moved=moved)
+        return self._stats
 
     def _sum(
-        self, rows: Array, labels: Array, is_wanted: Array, anchors: Array, tally: Tally, sign: int
+        self,
+        rows: Array,
+        labels: Array,
+        is_wanted: Array,
+        anchors: Array,
+        stats: ClusterStats,
+        sign: int,
     ) -> None:
         """Add the rows to the wanted clusters, or take them away. A sign of 0 starts afresh."""
         (k, d), is_listed = anchors.shape, is_wanted[labels]
@@ -190,7 +198,7 @@ class CompiledSparseEngine(SparseEngine):
             return
         matrix = self._values, self._columns, self._starts, self._weights
         groups = members, np.cumulative_sum(sizes, include_initial=True), clusters
-        job = partial(write_statistics, *matrix, *groups, _as_input(anchors), float(sign), tally)
+        job = partial(write_statistics, *matrix, *groups, _as_input(anchors), float(sign), stats)
         work = _VALUE_WORK * (len(members) * self._row_values + len(clusters) * d)
         threads = min(threads_for(work), len(clusters))
         jobs = [partial(job, aligned_zeros((d, CELL), np.float64)) for _ in range(threads)]

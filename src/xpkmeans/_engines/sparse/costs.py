@@ -8,7 +8,7 @@ its centre, so it is then made in pieces whose sums do not round.
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
-from ..._namespace import Array, namespace
+from ..._ops.namespace import Array, namespace
 
 # The plain subtraction stands while the centre's squared length is within this factor of the cost.
 _CANCELLATION = 4
@@ -74,9 +74,9 @@ def _add_rest(overlaps: Overlaps, gaps: Array, rows: Array, lines: Array, center
         squares -= piece
         sums[pairs] += outside(piece, pairs)[0]
         rest, totals = outside(squares, pairs)
-        is_blurred = totals > _CANCELLATION * (gaps[pairs] + sums[pairs] + rest)
-        sums[pairs] += xp.where(is_blurred, 0.0, rest)
-        pairs = pairs[is_blurred]
+        is_imprecise = totals > _CANCELLATION * (gaps[pairs] + sums[pairs] + rest)
+        sums[pairs] += xp.where(is_imprecise, 0.0, rest)
+        pairs = pairs[is_imprecise]
     return gaps + sums
 
 

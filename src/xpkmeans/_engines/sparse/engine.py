@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._data import Data
-from ..._namespace import Array
+from ..._ops import csr
+from ..._ops.data import Data
+from ..._ops.namespace import Array
+from ..._ops.scatter import affordable
+from ..base import ClusterStats, Engine
 from ..portable import PortableEngine
-from ..protocol import Engine, Tally
-from ..scatter_add import affordable
-from . import csr
 from .costs import Overlap, pair_costs
 
 # Stored values in a chunk: cache-sized on the host, enough to fill a GPU elsewhere. Beyond the
@@ -42,9 +42,9 @@ class SparseEngine(Engine):
         # Scores and costs are off by at most error * (|row|^2 + |centre|^2) + underflow.
         self._error = 4 * csr.roundings(data.X) * float(np.finfo(np.float64).eps)
         self._underflow = 8 * data.X.shape[1] * float(np.finfo(np.float64).smallest_normal)
-        self.forget()
+        self.reset()
 
-    def peak(self) -> Array:
+    def max_abs(self) -> Array:
         xp, values = self.data.xp, self.data.X.data
         if not values.shape[0]:
             return xp.zeros(())
@@ -68,10 +68,10 @@ class SparseEngine(Engine):
             costs[part] = pair_costs(self._overlaps, rows, labels[part], centers, norms)
         return costs
 
-    def step(self, centers: Array) -> Tally:
-        return self.adopt(self.nearest(centers), centers)
+    def update_labels(self, centers: Array) -> ClusterStats:
+        return self.set_labels(self.nearest(centers), centers)
 
-    def adopt(self, labels: Array, anchors: Array) -> Tally:
+    def set_labels(self, labels: Array, anchors: Array) -> ClusterStats:
         data, xp, (k, d) = self.data, self.data.xp, anchors.shape
         anchors = xp.astype(anchors, data.wide, copy=False)
         shares = xp.ones(labels.shape[0]) if data.weights is None else data.weights
@@ -91,13 +91,13 @@ class SparseEngine(Engine):
 
         moved = data.put(xp.count_nonzero(labels != self.labels), data.wide)
         self.labels = labels
-        return Tally(anchors, offsets, scatter, weights, members, moved)
+        return ClusterStats(anchors, offsets, scatter, weights, members, moved)
 
-    def forget(self) -> None:
+    def reset(self) -> None:
         self.labels = self.data.put(-1, self.data.xp.int32)
 
-    def beside(self, rows: Array, weights: Array | None) -> Engine:
-        return PortableEngine(self.data.beside(rows, weights))
+    def subset(self, rows: Array, weights: Array | None) -> Engine:
+        return PortableEngine(self.data.subset(rows, weights))
 
     def _chunk_for(self, centers: Array) -> int:
         """Long enough to repay the few passes over the centres that a chunk may take."""

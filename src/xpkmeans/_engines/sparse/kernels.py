@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._namespace import Array
+from ..._ops.namespace import Array
 from ..._runtime.jit import inline, kernel
 from ..._runtime.simd.arithmetic import (
     Vector,
@@ -29,7 +29,7 @@ from ..._runtime.simd.arithmetic import (
 )
 from ..._runtime.simd.memory import LANES, load, prefetch, store
 from ..._runtime.threads import Tasks, claim
-from ..protocol import Tally
+from ..base import ClusterStats
 
 PACKED_COLUMNS = 64
 """Columns in a task of `pack`: their part of a panel stays in the nearest cache."""
@@ -238,7 +238,7 @@ def write_statistics(
     clusters: Array,
     anchors: Array,
     sign: float,
-    tally: Tally,
+    stats: ClusterStats,
     cells: Array,
     tasks: Tasks,
 ) -> None:
@@ -271,7 +271,7 @@ def write_statistics(
             count += 1
 
         weight, lost_weight = lane(totals, 1), lane(errors, 1)
-        offsets, kept, scatter = tally.offsets[cluster], tally.anchors[cluster], 0.0
+        offsets, kept, scatter = stats.offsets[cluster], stats.anchors[cluster], 0.0
         for column in range(len(anchor)):
             # The weight of the rows that are 0 here. If there are none, both pairs are equal.
             absent = (weight - cells[column, 1]) + (lost_weight - cells[column, 3])
@@ -281,6 +281,6 @@ def write_statistics(
             scatter += absent * value * value
             store(fill(CELL, 0.0), cells, column, 0)
         scatter += lane(totals + errors, 0)
-        tally.scatter[cluster] = _apply(tally.scatter[cluster], scatter, sign)
-        tally.weights[cluster] = _apply(tally.weights[cluster], weight + lost_weight, sign)
-        tally.members[cluster] = _apply(tally.members[cluster], float(count), sign)
+        stats.scatter[cluster] = _apply(stats.scatter[cluster], scatter, sign)
+        stats.weights[cluster] = _apply(stats.weights[cluster], weight + lost_weight, sign)
+        stats.members[cluster] = _apply(stats.members[cluster], float(count), sign)

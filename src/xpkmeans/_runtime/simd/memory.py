@@ -13,7 +13,7 @@ from llvmlite import ir
 from numba import from_dtype, types
 from numba.core import cgutils
 
-from ..._namespace import Array, DType
+from ..._ops.namespace import Array, DType
 from ..jit import Index, inline
 from .arithmetic import fill, maximum, minimum
 from .primitive import (

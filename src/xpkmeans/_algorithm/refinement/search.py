@@ -1,0 +1,89 @@
+"""One start's best solution so far, and attempts to better it."""
+
+import math
+from dataclasses import dataclass
+
+from ..._engines.base import Engine
+from ..._ops.data import PerRow
+from ..._ops.namespace import Array
+from ..._ops.per_row import copy
+from ..lloyd import Rules, Run, lloyd
+from ..metrics import onto_sphere
+from ..monitor import Monitor
+
+# An attempt that ends in the same minimum differs by rounding, or by where `tol` stopped it.
+_LEAST_GAIN = 1e-9
+# A trial is dropped once this many more iterations, at its present pace, would not be enough.
+_HORIZON = 10
+# The first iterations after a change say little of its pace.
+_LEAST_ITERATIONS = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Solution:
+    """The outcome of a Lloyd run, in arrays of its own."""
+
+    centers: Array
+    labels: PerRow
+    members: Array
+    weights: Array
+    errors: Array
+    """(k,): each cluster's sum of squares about its mean."""
+    inertia: float
+    converged: bool
+    n_empty: int
+
+
+class Search:
+    def __init__(self, engine: Engine, run: Run, rules: Rules, monitor: Monitor) -> None:
+        """Carry `run` to its end."""
+        self.engine, self.data, self.rules, self.monitor = engine, engine.data, rules, monitor
+        engine.reset()
+        lloyd(engine, run, rules, monitor.report, may_stride=not monitor.is_watched)
+        self.best = self._solution(run)
+        self.distortion, self.n_relocated = run.distortion, run.n_relocated
+
+    @property
+    def is_over(self) -> bool:
+        """Whether the callback has ended the fit, or nothing is left to gain."""
+        best = self.best
+        is_optimal = best.inertia == 0 or best.n_empty > 0 or best.centers.shape[0] == 1
+        return is_optimal or self.monitor.stopped
+
+    def explore(self, centers: Array, rules: Rules, target: float = math.inf) -> Run:
+        """Resume Lloyd from `centers`, bounds kept, while it may yet reach `target`."""
+
+        def is_hopeless(centers: Array, history: list[float]) -> bool:
+            self.monitor.tick()
+            if len(history) < _LEAST_ITERATIONS:
+                return False
+            return history[-1] - _HORIZON * (history[-2] - history[-1]) >= target
+
+        if self.data.is_spherical:
+            centers = onto_sphere(self.data, centers, self.best.centers[:1, :])
+        return lloyd(self.engine, Run(centers), rules, is_hopeless, may_stride=False)
+
+    def attempt(self, centers: Array, rules: Rules) -> bool:
+        """Explore from `centers`, and keep the outcome if its inertia is lower."""
+        target = self.best.inertia * (1 - max(rules.tol, _LEAST_GAIN))
+        run = self.explore(centers, rules, target)
+        if run.distortion[-1] >= target:
+            return False
+        self.best = self._solution(run)
+        self.distortion.append(self.best.inertia)
+        self.n_relocated += run.n_relocated
+        self.monitor.report(self.best.centers, self.distortion)
+        return True
+
+    def _solution(self, run: Run) -> Solution:
+        data, labels, last = self.data, self.engine.labels, run.last
+        assert last is not None
+        inertia = self.engine.inertia(run.centers)
+        # The engine's next run may overwrite these.
+        labels = data.map(copy, labels)
+        members, weights, errors = (
+            copy(data, array) for array in (last.stats.members, last.stats.weights, last.errors)
+        )
+        return Solution(
+            run.centers, labels, members, weights, errors, inertia, run.converged, last.n_empty
+        )

@@ -1,0 +1,213 @@
+"""`Data` for rows in shards."""
+
+import itertools
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from ..._ops.data import Data, PerRow
+from ..._ops.namespace import Array, namespace, to_host
+from ..base import ClusterStats, Engine
+from ..portable import PortableEngine
+from .shard import Call, Join, Shard, Shards, Spread, State, Task, carry
+
+
+@dataclass(frozen=True)
+class ShardedData(Data):
+    """Its namespace and device are those of the centres. Per-row values are `Spread`s."""
+
+    X: Shards
+
+    @property
+    def is_plain(self) -> bool:
+        return False
+
+    def run(
+        self,
+        task: Task,
+        *arguments: Any,
+        reads: bool | Sequence[bool] = False,
+        join: Join | None = None,
+    ) -> tuple[Spread, Any]:
+        reads = [reads] * len(self.X) if isinstance(reads, bool) else reads
+        return self.X.run(task, arguments, reads, join)
+
+    def take(self, indexes: Array) -> Array:
+        return self._select(indexes, None)
+
+    def at(self, values: PerRow, indexes: Array) -> Array:
+        return self._select(indexes, values)
+
+    def map(self, function: Callable[..., Any], *arguments: Any) -> PerRow:
+        return self.run(partial(_keep, function), *arguments)[0]
+
+    def map_rows(self, function: Callable[..., Array], *arguments: Any) -> PerRow:
+        return self.run(partial(_keep_from_rows, function), *arguments, reads=True)[0]
+
+    def add(self, function: Callable[..., Array], *arguments: Any) -> Array:
+        return self.run(partial(_send, function), *arguments, join=operator.add)[1]
+
+    def gather(self, function: Callable[..., tuple[Array, ...]], *arguments: Any) -> Any:
+        return self._concatenate(partial(_send_listed, function), *arguments)
+
+    def join(self, values: PerRow) -> Array:
+        return self.X.concatenate(values)
+
+    def _concatenate(self, task: Task, *arguments: Any, reads: bool | list[bool] = False) -> Any:
+        parts = self.run(task, *arguments, reads=reads, join=operator.add)[1]
+        return tuple(map(self.xp.concat, zip(*parts, strict=True)))
+
+    def _select(self, indexes: Array, values: PerRow | None) -> Array:
+        """Entries of `values`, or else rows. Only the shards that hold any are read."""
+        owners = np.digitize(to_host(indexes), self.X.edges[1:])
+        is_owner = np.bincount(owners, minlength=len(self.X)) > 0
+        is_owner[0] |= not owners.size  # even no rows have a dtype
+        reads = is_owner.tolist()
+        (found,) = self._concatenate(
+            _select, indexes, values, reads, reads=values is None and reads
+        )
+        places = np.argsort(np.argsort(owners, kind="stable"))
+        return self.xp.take(found, self.put(places), axis=0)
+
+
+def _keep(function: Callable[..., Any], shard: Shard, *arguments: Any) -> tuple[Any, None]:
+    return function(shard.part, *carry(arguments, shard.part)), None
+
+
+def _keep_from_rows(
+    function: Callable[..., Array], shard: Shard, *arguments: Any
+) -> tuple[Array, None]:
+    return carry(function(shard.rows, *carry(arguments, shard.rows)), shard.part), None
+
+
+def _send(function: Callable[..., Any], shard: Shard, *arguments: Any) -> tuple[None, Any]:
+    return None, _keep(function, shard, *arguments)[0]
+
+
+def _send_listed(function: Callable[..., Any], shard: Shard, *arguments: Any) -> tuple[None, Any]:
+    return None, (_keep(function, shard, *arguments)[0],)
+
+
+def _select(
+    shard: Shard, indexes: Array, values: Array | None, is_owner: list[bool]
+) -> tuple[None, Any]:
+    part = shard.part
+    if not is_owner[part.shard]:
+        return None, ()
+    indexes = carry(indexes, part) - part.first_row
+    indexes = indexes[(indexes >= 0) & (indexes < part.X.shape[0])]
+    if values is not None:
+        return None, ((namespace(values).take(values, indexes),),)
+    return None, ((carry(shard.rows.take(carry(indexes, shard.rows)), part),),)
+
+
+class ShardedEngine(Engine):
+    data: ShardedData
+
+    def __init__(self, data: ShardedData) -> None:
+        super().__init__(data)
+        self._numbers = itertools.count()
+        self._states: Spread | None = None
+
+    @cached_property
+    def name(self) -> str:  # type: ignore[override]
+        reads = [not index for index in range(len(self.data.X))]
+        return str(self.data.run(_name, reads=reads, join=operator.add)[1])
+
+    @cached_property
+    def labels(self) -> PerRow:
+        return self.data.map(_labels, self._states)
+
+    def max_abs(self) -> Array:
+        return self.data.run(_peak, reads=True, join=self.data.xp.maximum)[1]
+
+    def nearest(self, centers: Array) -> PerRow:
+        return self._ask("nearest", centers)
+
+    def costs(self, centers: Array, labels: PerRow) -> PerRow:
+        return self._ask("costs", centers, labels)
+
+    def assign(self, centers: Array) -> tuple[PerRow, PerRow]:
+        both = self._ask("assign", centers)
+        return self.data.map(_item, both, 0), self.data.map(_item, both, 1)
+
+    def inertia(self, centers: Array) -> float:
+        return float(
+            self.data.run(_inertia, centers, self._states, reads=True, join=operator.add)[1]
+        )
+
+    def update_labels(self, centers: Array) -> ClusterStats:
+        return self._stats(tally_shard, centers, None)
+
+    def set_labels(self, labels: PerRow, anchors: Array) -> ClusterStats:
+        return self._stats(tally_shard, anchors, labels)
+
+    def reset(self) -> None:
+        if self._states is not None:
+            self.data.run(_forget)
+        self._set_states(None)
+
+    def subset(self, rows: Array, weights: Array | None) -> Engine:
+        return PortableEngine(self.data.subset(rows, weights))
+
+    def _ask(self, method: str, *arguments: Any) -> PerRow:
+        return self.data.run(_ask, method, *arguments, reads=True)[0]
+
+    def _stats(
+        self, task: Task, centers: Array, given: PerRow, reads: bool | Sequence[bool] = True
+    ) -> ClusterStats:
+        anchors = self.data.xp.astype(centers, self.data.wide)
+        arguments = self._states, next(self._numbers), anchors, given
+        states, moments = self.data.run(task, *arguments, reads=reads, join=_add)
+        self._set_states(states)
+        return ClusterStats(anchors, *moments)
+
+    def _set_states(self, states: Spread | None) -> None:
+        self._states = states
+        vars(self).pop("labels", None)
+
+
+def tally_shard(
+    shard: Shard, state: State | None, number: int, anchors: Array, labels: Array | None
+) -> tuple[State, tuple[Array, ...]]:
+    """The new state, and the fields of the tally that follow its anchors."""
+    state, stats = shard.advance(Call(number, anchors, labels), state)
+    return state, carry(tuple(stats[1:]), shard.part)
+
+
+def _inertia(shard: Shard, centers: Array, state: State) -> tuple[None, Array]:
+    costs, _ = _ask(shard, "costs", centers, state.labels)
+    return None, shard.part.xp.sum(shard.part.weigh(costs))
+
+
+def _add(earlier: tuple[Array, ...], later: tuple[Array, ...]) -> tuple[Array, ...]:
+    return tuple(map(operator.add, earlier, later))
+
+
+def _ask(shard: Shard, method: str, *arguments: Any) -> tuple[Any, None]:
+    return carry(getattr(shard.engine, method)(*carry(arguments, shard.rows)), shard.part), None
+
+
+def _name(shard: Shard) -> tuple[None, str]:
+    return None, "" if shard.part.shard else shard.engine.name
+
+
+def _peak(shard: Shard) -> tuple[None, Array]:
+    return None, carry(shard.engine.max_abs(), shard.part)
+
+
+def _forget(shard: Shard) -> tuple[None, None]:
+    shard.reset()
+    return None, None
+
+
+def _labels(part: Data, state: State) -> Array:
+    return state.labels
+
+
+def _item(part: Data, both: tuple[Array, Array], index: int) -> Array:
+    return both[index]

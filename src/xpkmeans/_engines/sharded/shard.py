@@ -1,0 +1,165 @@
+"""A run of rows, and what it takes to run a task on all of them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, TypeAlias
+
+import array_api_compat as compat
+
+from ..._ops.data import Data
+from ..._ops.formulas import CANCELLATION
+from ..._ops.namespace import Array, namespace, on_device_of, to_host
+from ..base import ClusterStats, Engine, EngineFactory
+
+Task: TypeAlias = Callable[..., tuple[Any, Any]]
+"""(a shard, arguments) -> (what stays with the shard, what is sent back)."""
+Join: TypeAlias = Callable[[Any, Any], Any]
+"""Combines what earlier and later shards sent."""
+
+
+class Outline(NamedTuple):
+    """Stands for rows that are not at hand."""
+
+    shape: tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Spread:
+    """A value for each shard. As a task's argument, it stands for that shard's."""
+
+    items: list[Any]
+
+
+class Call(NamedTuple):
+    """An engine's `set_labels`, or its `update_labels` if there are no labels."""
+
+    number: int
+    centers: Array
+    labels: Array | None
+
+
+class State(NamedTuple):
+    """What a shard's last call left."""
+
+    labels: Array
+    past: tuple[Call, ...] = ()
+    """See `cluster`."""
+    reach: Any = None
+    """See `skipping`."""
+
+
+@dataclass(frozen=True)
+class Opener:
+    """How a block of the caller's rows becomes an engine's."""
+
+    as_data: Callable[[Data, Array], Data]
+    make_engine: EngineFactory
+
+
+class Shard:
+    def __init__(self, part: Data, opener: Opener, is_kept: bool, block: Array = None) -> None:
+        """`part` has the weights, and says where per-row values live; its X is an `Outline`.
+
+        A shard that `is_kept` holds its rows and its engine's bounds from pass to pass.
+        """
+        self.part, self.opener, self.is_kept = part, opener, is_kept
+        self._rows = None if block is None else opener.as_data(part, block)
+
+    def opened(self, block: Array) -> "Shard":
+        return type(self)(self.part, self.opener, self.is_kept, block)
+
+    @property
+    def is_open(self) -> bool:
+        return self._rows is not None
+
+    @property
+    def rows(self) -> Data:
+        assert self._rows is not None
+        return self._rows
+
+    @cached_property
+    def engine(self) -> Engine:
+        return self.opener.make_engine(self.rows)
+
+    def perform(self, task: Task, *arguments: Any) -> tuple[Any, Any]:
+        with on_device_of(self.part.device):
+            return task(self, *arguments)
+
+    def reset(self) -> None:
+        if self.is_open:
+            self.engine.reset()
+
+    def advance(self, call: Call, state: State | None) -> tuple[State, ClusterStats]:
+        """The tally about the call's centres."""
+        stats = self._stats(call)
+        if self.is_kept:
+            return State(carry(self.engine.labels, self.part)), stats
+        return self._compare(state, stats)
+
+    def _stats(self, call: Call) -> ClusterStats:
+        engine, (centers, labels) = self.engine, carry((call.centers, call.labels), self.rows)
+        if labels is None and self.is_kept:
+            stats = engine.update_labels(centers)
+            if anchored := about(self.rows, stats, centers):
+                return anchored
+            n_moved = 1 * stats.moved
+            return self._stats(call._replace(labels=engine.labels))._replace(moved=n_moved)
+        stats = engine.set_labels(engine.nearest(centers) if labels is None else labels, centers)
+        return about(self.rows, stats, centers) or stats
+
+    def _compare(self, state: State | None, stats: ClusterStats) -> tuple[State, ClusterStats]:
+        """For an engine that may not have seen the last labels, or may overwrite the new ones."""
+        part, xp = self.part, self.part.xp
+        labels = xp.asarray(carry(self.engine.labels, part), copy=True)
+        moved = labels.shape[0] if state is None else xp.count_nonzero(labels != state.labels)
+        return State(labels), stats._replace(moved=part.put(moved, part.wide))
+
+
+class Shards(ABC):
+    def __init__(self, edges: list[int], d: int) -> None:
+        """Shard i has the rows from `edges[i]` to `edges[i + 1]`, and at least one."""
+        self.edges, self.shape = edges, (edges[-1], d)
+
+    def __len__(self) -> int:
+        return len(self.edges) - 1
+
+    @abstractmethod
+    def run(
+        self, task: Task, arguments: Sequence[Any], reads: Sequence[bool], join: Join | None
+    ) -> tuple[Spread, Any]:
+        """Run `task` on every shard, opening those that it `reads`, and `join` what they send."""
+
+    @abstractmethod
+    def concatenate(self, values: Spread) -> Array:
+        """One array of them all."""
+
+
+def own(arguments: Sequence[Any], shard: int) -> list[Any]:
+    return [value.items[shard] if isinstance(value, Spread) else value for value in arguments]
+
+
+def carry(value: Any, to: Data) -> Any:
+    """`value` with its arrays, also those in plain tuples, on the device of `to`."""
+    if type(value) is tuple:
+        return tuple(carry(item, to) for item in value)
+    if compat.is_array_api_obj(value) and namespace(value) is not to.xp:
+        return to.put(to_host(value))
+    return value
+
+
+def about(data: Data, stats: ClusterStats, anchors: Array) -> ClusterStats | None:
+    """The same partition's tally, in new arrays. None if too many of its bits would cancel."""
+    xp = data.xp
+    anchors = xp.astype(anchors, data.wide, copy=False)
+    shifts = stats.anchors - anchors
+    offsets = stats.offsets + stats.weights[:, None] * shifts
+    # sum w|x - b|^2 = sum w|x - a|^2 + (a - b) . (sum w(x - a) + sum w(x - b))
+    scatter = stats.scatter + xp.sum(shifts * (stats.offsets + offsets), axis=1)
+    # The algorithm sees only the moved moments, so it could not tell that they had cancelled.
+    if bool(xp.any(stats.scatter > CANCELLATION * scatter)):
+        return None
+    return ClusterStats(
+        anchors, offsets, scatter, 1 * stats.weights, 1 * stats.members, 1 * stats.moved
+    )

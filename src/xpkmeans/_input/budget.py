@@ -1,0 +1,235 @@
+"""Decides how much of X is held at a time, from upper estimates of what everything takes."""
+
+import platform
+import sys
+from typing import Any, NamedTuple
+
+import array_api_compat as compat
+import numpy as np
+
+from .._ops.namespace import dtype_name
+from . import gpu
+from .placement import Placement
+from .preprocessing import READ_IN_PLACE, Recipe
+from .source import Source
+from .transfer import gpu_index, location
+
+# What a chunk takes for each row while it is worked on: its engine, and temporaries.
+_WORKING_ROW_BYTES = 96
+# What an engine holds between passes, for each row and for each of the k x d values of centres.
+_CPU_ROW_BYTES = 18
+_GPU_ROW_BYTES = 64
+_CENTER_BYTES = 96
+# A skipped chunk's tally, for each such value.
+_TALLY_BYTES = 16
+# The least scratch of an engine, and the objects around each chunk.
+_SCRATCH_BYTES = 3 << 19
+_CHUNK_BYTES = 1 << 12
+
+# Shorter chunks would cost more to keep track of than they hold.
+_LEAST_ROWS = 1024
+_LEAST_VALUES = 1 << 16
+# Longer ones gain nothing, and leave less to keep.
+_MOST_ROWS = 1 << 20
+_MOST_BYTES = 1 << 27
+
+# With no `memory_limit`, rows on disk get this much beyond the minimum. The system caches the
+# pages of a memory map, so all its chunks are kept, and this is for finer bounds.
+_MAPPED_SPARE_BYTES = 7 << 26
+_READ_SPARE_BYTES = 1 << 30
+# The rest of a GPU's free memory is left for fragments, and for its libraries.
+_GPU_SHARE = 0.85
+# The rest of the memory of Dask's workers is left for their tasks, and for the caller's data.
+_DASK_SHARE = 0.4
+
+
+class Demand(NamedTuple):
+    k: int
+    own_bytes: int
+    """What the algorithm holds, however the rows are divided."""
+    limit: int | None
+
+
+class Division(NamedTuple):
+    chunk_rows: int | None
+    """None if X is held whole."""
+    spare_bytes: int | None = None
+    """For each engine."""
+    n_kept: int = 0
+    """The chunks whose rows and bounds stay in memory."""
+    can_skip: bool = False
+
+
+class _RowCosts(NamedTuple):
+    """Bytes for each row."""
+
+    kept: float
+    working: float
+
+
+class _Needs(NamedTuple):
+    """In bytes."""
+
+    row: _RowCosts
+    engine: int
+    """What an engine holds for the centres."""
+    fixed: int
+    """What the call holds however the rows are divided."""
+    least_rows: int
+    least: int
+    """All that it takes in chunks of `least_rows`."""
+    whole: float
+    """All that it takes in one."""
+
+
+def divide(X: Source, placement: Placement, recipe: Recipe, demand: Demand) -> Division:
+    is_moved = gpu_index(placement.name) is not None and location(X.model) == "cpu"
+    if demand.limit is None and X.kind == "memory" and not is_moved:
+        return Division(None)
+    needs, limit = _needs(X, placement, recipe, demand), demand.limit or sys.maxsize
+    if limit < needs.least:
+        raise ValueError(
+            f"memory_limit is {limit} bytes, but this call needs at least {needs.least}; "
+            "raise it, or leave it out"
+        )
+    if X.kind == "dask":
+        return _divide_dask(X, placement, demand, needs)
+
+    if is_moved:
+        free = int(_GPU_SHARE * _free_gpu_bytes())
+        fits_host = X.kind == "memory" or X.nbytes <= _READ_SPARE_BYTES  # it would be read whole
+        if fits_host and needs.whole <= min(limit, free):
+            return Division(None, demand.limit and int(limit - needs.whole))
+        limit = min(limit, demand.own_bytes + free)  # per-row values stay on the host
+        return _into_chunks(X, demand.k, needs, max(limit, needs.least))
+
+    if demand.limit is None:
+        limit = needs.least + _READ_SPARE_BYTES
+        if _is_in_place(X, placement, recipe):
+            limit = int(needs.least + X.shape[0] * needs.row.kept + _MAPPED_SPARE_BYTES)
+    spare = int(limit - needs.whole)
+    return Division(None, spare) if spare >= 0 else _into_chunks(X, demand.k, needs, limit)
+
+
+def _needs(X: Source, placement: Placement, recipe: Recipe, demand: Demand) -> _Needs:
+    (n, d), row = X.shape, _row_costs(X, placement, recipe)
+    engine = _CENTER_BYTES * demand.k * (d + 8)
+    fixed = demand.own_bytes + engine + _SCRATCH_BYTES
+    least_rows = min(n, _LEAST_ROWS, max(_LEAST_VALUES // d, 1))
+    if X.is_sparse:  # a chunk's values must repay its passes over the centres
+        least_rows = min(n, max(_LEAST_VALUES, demand.k * d) // (X.rows.nnz // n + 1) + 1)
+    least = int(fixed + least_rows * row.working + _CHUNK_BYTES * -(-n // least_rows))
+    whole = fixed + n * row.working
+    if X.is_sparse and _is_unchanged(X, placement, recipe):  # only chunks of it would be copies
+        whole = fixed + n * (_CPU_ROW_BYTES + _WORKING_ROW_BYTES)
+        least = min(least, whole)
+    return _Needs(row, engine, fixed, least_rows, least, whole)
+
+
+def _into_chunks(X: Source, k: int, needs: _Needs, limit: int) -> Division:
+    """A quarter of what is beyond the minimum lengthens the chunks, and the rest keeps some."""
+    (n, d), (kept, working) = X.shape, needs.row
+    longest = max(min(_MOST_ROWS, int(_MOST_BYTES / working)), needs.least_rows)
+    rows = min(needs.least_rows + int((limit - needs.least) / 4 / working), longest, n)
+    if X.file_chunk_rows <= rows:  # so that none of the file's chunks is decoded twice
+        rows -= rows % X.file_chunk_rows
+    n_chunks = -(-n // rows)
+    left = max(limit - needs.fixed - rows * working - _CHUNK_BYTES * n_chunks, 0)
+    each, tallies = rows * kept + needs.engine, n_chunks * _TALLY_BYTES * k * (d + 8)
+    can_skip = n_chunks * each > left > 2 * tallies
+    left -= can_skip * tallies
+    n_kept = min(int(left / each), n_chunks)
+    return Division(rows, int((left - n_kept * each) / (n_kept + 1)), n_kept, can_skip)
+
+
+def _is_in_place(X: Source, placement: Placement, recipe: Recipe) -> bool:
+    """Whether engines read the caller's own memory."""
+    rows = X.rows
+    return (
+        (isinstance(rows, np.ndarray) or compat.is_cupy_array(rows))
+        and rows.flags.c_contiguous
+        and rows.dtype == X.model.dtype
+        and dtype_name(rows.dtype) in READ_IN_PLACE
+        and _is_unchanged(X, placement, recipe)
+    )
+
+
+def _is_unchanged(X: Source, placement: Placement, recipe: Recipe) -> bool:
+    return (
+        location(X.model) == placement.name
+        and not recipe.is_spherical
+        and recipe.half_scale is None
+    )
+
+
+def _row_costs(X: Source, placement: Placement, recipe: Recipe) -> _RowCosts:
+    (n, d), name = X.shape, dtype_name(X.model.dtype)
+    stored = held = X.nbytes / n
+    if _is_in_place(X, placement, recipe):
+        stored = held = 0
+    elif X.is_sparse:
+        held *= 1 if recipe.half_scale is None else 2
+    elif recipe.half_scale is not None or name not in READ_IN_PLACE or recipe.is_spherical:
+        held = d * (4 if recipe.is_single and recipe.half_scale is None else 8)
+    # A GPU's engine has a float16 copy, and at most as much in marks.
+    engine = (
+        _CPU_ROW_BYTES
+        if placement.name == "cpu" or X.is_sparse
+        else _GPU_ROW_BYTES + 4 * max(d, 16)
+    )
+    # One block is being read while another is worked on.
+    return _RowCosts(held + engine, held + engine + 2 * stored + _WORKING_ROW_BYTES)
+
+
+def _free_gpu_bytes() -> int:
+    cupy = sys.modules["cupy"]
+    return int(cupy.cuda.Device().mem_info[0] + cupy.get_default_memory_pool().free_bytes())
+
+
+def _divide_dask(X: Source, placement: Placement, demand: Demand, needs: _Needs) -> Division:
+    """The chunks are the caller's. Those beyond the budget are computed again for every pass."""
+    lengths = X.rows.chunks[0]
+    sizes = np.cumsum(np.array(lengths) * needs.row.kept + needs.engine)
+    left = sys.maxsize if demand.limit is None else demand.limit - needs.least
+    if placement.name != "cpu" and not compat.is_cupy_array(X.model):
+        left = min(left, int(_DASK_SHARE * _workers_gpu_bytes()))
+    elif demand.limit is None:
+        if sizes[-1] <= _READ_SPARE_BYTES or placement.name != "cpu":
+            return Division(max(lengths), None, len(lengths))
+        left = int(_DASK_SHARE * _workers_host_bytes()) or _READ_SPARE_BYTES
+    n_kept = int(np.searchsorted(sizes, left, side="right"))
+    spare = (left - (sizes[n_kept - 1] if n_kept else 0)) / (n_kept + 1)
+    return Division(max(lengths), int(spare), n_kept)
+
+
+def _dask_client() -> Any:
+    """None on the local scheduler."""
+    try:
+        return sys.modules["distributed"].get_client()
+    except (KeyError, ValueError):
+        return None
+
+
+def _workers_host_bytes() -> int:
+    """0 without `distributed`, which alone knows a container's limit."""
+    if client := _dask_client():
+        workers = client.scheduler_info(n_workers=-1)["workers"].values()
+        if total := sum(worker["memory_limit"] or 0 for worker in workers):
+            return int(total)
+    try:
+        from distributed.system import MEMORY_LIMIT
+    except ImportError:
+        return 0
+    return int(MEMORY_LIMIT)
+
+
+def _workers_gpu_bytes() -> int:
+    """Workers that share a GPU count it once."""
+    client = _dask_client()
+    return sum(dict(client.run(_free_gpu).values() if client else [_free_gpu()]).values())
+
+
+def _free_gpu() -> tuple[tuple[str, str], int]:
+    """A name for this process's GPU, and its free bytes."""
+    gpu.require_for_worker()
+    return (platform.node(), sys.modules["cupy"].cuda.Device().pci_bus_id), _free_gpu_bytes()

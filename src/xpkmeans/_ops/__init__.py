@@ -1,0 +1,1 @@
+"""Array API helpers that hold no policy. They import nothing else of xpkmeans."""
