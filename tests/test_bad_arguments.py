@@ -21,7 +21,6 @@ BAD_ROWS = {
     "image": (np.zeros((4, 5, 3)), ValueError, "shape (4, 5, 3)", "X.reshape(-1, 3)"),
     "vector": (np.zeros(4), ValueError, "shape (4,)", "X.reshape(-1, 1)"),
     "number": (3.0, ValueError, "shape ()", "must be 2-D"),
-    "no rows": (np.zeros((0, 2)), ValueError, "no rows", "at least one"),
     "no columns": (np.zeros((4, 0)), ValueError, "no columns", "at least one"),
     "ragged": ([[1, 2], [3]], ValueError, "not an array", "one length"),
     "masked": (
@@ -54,6 +53,11 @@ def test_rows(case):
         assign(rows, X)
 
 
+def test_a_fit_needs_rows():
+    with raises(ValueError, "X ", "no rows", "at least one"):
+        kmeans(X[:0], 1)
+
+
 BAD_OPTIONS = [
     ("k", 0, ValueError, "is 0", "from 1 to 10"),
     ("k", 11, ValueError, "is 11", "the number of rows"),
@@ -79,6 +83,8 @@ BAD_OPTIONS = [
     ("device", "cuda:-1", ValueError, "'cuda:-1'", "'cuda:N'"),
     ("device", None, ValueError, "None", "'auto'"),
     ("engine", "numba", ValueError, "'numba'", "'auto', 'portable'"),
+    ("n_threads", 0, ValueError, "is 0", "at least 1"),
+    ("n_threads", 1.5, TypeError, "1.5", "whole number"),
     ("random_state", -1, ValueError, "-1", "at least 0"),
     ("random_state", 0.5, TypeError, "0.5", "an integer"),
     ("callback", 3, TypeError, "function", "3"),

@@ -31,7 +31,7 @@ FITS = """
 # No processor at hand need have AVX-512, so the kernels are compiled and never run.
 ASSEMBLY = """
     import numpy as np
-    from xpkmeans._data import Data
+    from xpkmeans._ops.data import Data
     from xpkmeans._engines.cpu import CpuEngine, labeller, quantiser
     labeller.Job = labeller.run = lambda *arguments: None
     X = np.random.default_rng(0).random((9999, 64))

@@ -151,7 +151,7 @@ def test_tasks_that_run_twice_or_elsewhere_change_no_bit(monkeypatch, fault):
 
 def test_a_lost_order_to_forget_changes_nothing(monkeypatch):
     """Nothing waits for that task, so a cluster may drop it."""
-    monkeypatch.setattr(cluster._Replaying, "forget", lambda self: None)
+    monkeypatch.setattr(cluster._Replaying, "reset", lambda self: None)
     with BACKENDS["dask"]().active():
         engine = BACKENDS["dask"]().make_engine(X)
         engine.update_labels(X[:40])

@@ -115,7 +115,6 @@ def test_feature_names_in_and_out():
     ("rows", "message"),
     [
         (X[0], "Reshape your data"),
-        (X[:0], "0 sample"),
         (X[:, :2], "X has 2 features, but KMeans is expecting 3"),
         (X[None], "dim 3"),
         (X + 0j, "Complex data"),
@@ -277,7 +276,7 @@ def test_a_stored_estimator_of_format_1_opens_whole():
     assert model.labels_.tolist() == [0, 0, 1, 1]
     assert model.predict([[12], [3]]).tolist() == [1, 0]
     assert model.get_params().keys() == KMeans().get_params().keys()
-    assert (model.metric, model.memory_limit) == ("euclidean", None)
+    assert (model.metric, model.memory_limit, model.n_threads) == ("euclidean", None, None)
 
 
 def test_a_stored_estimator_of_format_2_opens_whole():
@@ -286,8 +285,23 @@ def test_a_stored_estimator_of_format_2_opens_whole():
     assert model.cluster_centers_.tolist() == [[1, 0], [0, 1]]
     assert model.labels_.tolist() == [0, 0, 1, 1]
     assert model.transform([[0, 5]]).tolist() == [[1, 0]]
+    assert model.n_threads is None
+
+
+def test_a_stored_estimator_of_format_3_opens_whole():
+    model = pickle.loads((DATA / "estimator_format_3.pickle").read_bytes())
+    assert (model.n_threads, model.inertia_) == (3, 4)
+    assert model.predict([[12], [3]]).tolist() == [1, 0]
 
 
 def test_a_newer_format_is_refused():
-    with pytest.raises(ValueError, match="estimator was stored in format 3, by a newer xpkmeans"):
-        KMeans().__setstate__({"format": 3})
+    with pytest.raises(ValueError, match="estimator was stored in format 4, by a newer xpkmeans"):
+        KMeans().__setstate__({"format": 4})
+
+
+@both
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array, pd.DataFrame, da.from_array])
+def test_a_model_serves_no_rows(kind, form):
+    model, rows = kind(4, random_state=0).fit(X), form(X[:0])
+    assert (model.predict(rows).shape, model.transform(rows).shape) == ((0,), (0, 4))
+    assert model.score(rows) == 0

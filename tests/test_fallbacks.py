@@ -25,7 +25,7 @@ class Outcome(NamedTuple):
 
 
 def observe():
-    placement.repays_gpu = lambda *_: True
+    placement.is_faster_on_gpu = lambda *_: True
     X, refusal = blobs(), None
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")

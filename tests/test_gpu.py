@@ -105,13 +105,13 @@ def test_torch_tensors(torch, dtype, form):
 @with_torch
 def test_the_engine_reads_a_tensors_own_memory(torch, monkeypatch):
     rows, addresses = torch.tensor(X, device="cuda"), []
-    make_engine = placement._gpu_engine(0)
+    make_engine = placement._gpu_engine(0, False)
 
     def spy(data):
         addresses.append(data.X.data.ptr)
         return make_engine(data)
 
-    monkeypatch.setattr(placement, "_gpu_engine", lambda index: spy)
+    monkeypatch.setattr(placement, "_gpu_engine", lambda *_: spy)
     xpkmeans.assign(rows, X[:10])
     assert addresses == [rows.data_ptr()]
 
@@ -152,7 +152,7 @@ def test_a_large_host_job_goes_to_the_gpu_and_comes_back(monkeypatch):
 
 
 def test_too_little_memory(cupy, monkeypatch):
-    monkeypatch.setattr(placement, "repays_gpu", lambda *_: True)
+    monkeypatch.setattr(placement, "is_faster_on_gpu", lambda *_: True)
     monkeypatch.setattr(placement.gpu.findings, "warned", set())
     rows, pool = cupy.asarray(X), cupy.cuda.MemoryPool()
     xpkmeans.assign(rows, X[:10])

@@ -51,6 +51,19 @@ def test_a_fit_stays_within_the_limit(n, d, k, options, room):
     assert_array_equal(result.labels, expected.labels)
 
 
+@pytest.mark.parametrize("on_empty", ["farthest", "split"])
+def test_a_repair_among_copies_stays_within_the_limit(on_empty):
+    X = blobs(1_000_000, 8, dtype="float32")
+    X[np.arange(len(X)) % 10 > 0] = 9  # the farthest row
+    options = {"init": [X[0], X[10], X[0] - 99], "max_iter": 2, "on_empty": on_empty}
+    limit = least_limit(kmeans, X, 3, **options)
+    expected = kmeans(X, 3, **options)
+    used, result = working_bytes(kmeans, X, 3, memory_limit=limit, **options)
+    assert used <= limit
+    assert result.n_relocated
+    assert_array_equal(result.labels, expected.labels)
+
+
 @pytest.mark.parametrize("form", [np.asfortranarray, lambda X: (100 * X).astype(int), np.asarray])
 def test_assign_stays_within_the_limit(form):
     X = form(blobs(60_000, 40, 50))

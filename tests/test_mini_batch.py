@@ -93,6 +93,53 @@ def test_the_default_fit_comes_close_to_the_full_one():
     assert fitted.n_iter_ == -(-fitted.n_steps_ * 1024 // 20_000) < 20
 
 
+@pytest.mark.parametrize("compute_labels", [True, False])
+def test_a_colour_that_the_sample_lacks_is_kept(compute_labels):
+    colours = np.array([[200, 10, 10], [10, 10, 200], [10, 200, 10]], "uint8")
+    pixels = colours[np.random.default_rng(0).choice(3, 500_000, p=[0.6, 0.3999, 0.0001])]
+    for seed in range(20):
+        fitted = MiniBatchKMeans(3, random_state=seed, compute_labels=compute_labels).fit(pixels)
+        assert sorted(fitted.cluster_centers_.tolist()) == sorted(colours.tolist())
+        assert fitted.inertia_ == 0
+
+
+@pytest.mark.parametrize("n", [2, 50])
+def test_a_new_model_goes_on_from_centres_that_were_set(n):
+    started = model()
+    started.cluster_centers_ = X[:4] + 0.1
+    labels = oracle.nearest(X[:n], started.cluster_centers_)
+    expected = [X[:n][labels == j].mean(axis=0) if j in labels else X[j] + 0.1 for j in range(4)]
+    assert_allclose(
+        started.set_params(reassignment_ratio=0).partial_fit(X[:n]).cluster_centers_, expected
+    )
+    assert (started.n_features_in_, started.partial_fit(X).n_steps_) == (3, 2)
+
+
+@pytest.mark.parametrize(
+    ("batch", "weights"), [(X[:9], np.zeros(9)), (X[:9], 0), (X[:0], None), (0 * X[:9], None)]
+)
+def test_a_later_batch_that_has_no_say_changes_nothing(batch, weights):
+    fitted = fed(model(metric="cosine"), BATCHES[:2])
+    before = pickle.dumps(fitted)
+    assert pickle.dumps(fitted.partial_fit(batch, sample_weight=weights)) == before
+
+
+@pytest.mark.only("cpu", "streamed", "cupy-standin")
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_rows_of_zeros_under_cosine(backend, method):
+    is_zero, fitted = np.arange(400) % 8 == 3, model(metric="cosine", **backend.options)
+    rows = backend.put(X * ~is_zero[:, None])
+    with pytest.warns(RuntimeWarning, match="zero in 50 of its rows") as warnings:
+        getattr(fitted, method)(rows)
+    table, labels = to_host(fitted.transform(rows)), to_host(fitted.labels_)
+    assert len(warnings) == 1
+    assert (table[is_zero] == 1).all()
+    assert_array_equal(labels, table.argmin(axis=1))
+    assert_array_equal(labels, to_host(fitted.predict(rows)))
+    assert_allclose([fitted.inertia_, -fitted.score(rows)], table.min(axis=1).sum())
+    assert fitted.score(np.zeros((5, 3)), sample_weight=2) == -10
+
+
 def test_rows_are_drawn_by_weight():
     rows, weights = column(*[0, 10, 1e6] * 1000), [3, 1, 0] * 1000
     fitted = model(1, batch_size=500, max_iter=10).fit(rows, None, weights)
@@ -249,8 +296,6 @@ def spoilt(value):
     [
         (spoilt(np.nan), None, "X holds nan in row 7"),
         (pd.DataFrame(spoilt(np.inf)), None, "X holds inf in row 7"),
-        (spoilt(0), None, "X is zero in row 7"),
-        (X[:0], None, "0 sample"),
         (BATCHES[1], -1, "sample_weight is -1.0 in row 0"),
         (BATCHES[1], [1, 2], "sample_weight has shape"),
     ],

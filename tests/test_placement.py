@@ -52,13 +52,13 @@ def test_a_small_host_job_does_not_even_look_for_a_gpu(machine):
         (10**9, 128, 8, 1, 8, False),  # the upload takes longer than the pass
     ],
 )
-def test_what_repays_a_gpu(monkeypatch, n, d, k, passes, cores, expected):
+def test_what_is_faster_on_a_gpu(monkeypatch, n, d, k, passes, cores, expected):
     monkeypatch.setattr("xpkmeans._runtime.cores.usable_cores", lambda: cores)
-    assert placement.repays_gpu(np.broadcast_to(np.float32(0), (n, d)), k, passes) == expected
+    assert placement.is_faster_on_gpu(np.broadcast_to(np.float32(0), (n, d)), k, passes) == expected
 
 
 def test_a_large_host_job_goes_to_the_current_gpu_and_comes_back(cupy, monkeypatch):
-    monkeypatch.setattr(placement, "repays_gpu", lambda X, k, passes: passes >= 25)
+    monkeypatch.setattr(placement, "is_faster_on_gpu", lambda X, k, passes: passes >= 25)
     with cupy.cuda.Device(1):
         result = fit(X)
     assert result.device == "cuda:1"
@@ -134,7 +134,7 @@ def test_device_rows_that_do_not_fit_stay_where_they_are(machine, on_gpu):
 
 
 def test_a_gpu_that_was_full_is_tried_again(machine, monkeypatch):
-    monkeypatch.setattr(placement, "repays_gpu", lambda *_: True)
+    monkeypatch.setattr(placement, "is_faster_on_gpu", lambda *_: True)
     machine.capacity = 0
     with pytest.warns(RuntimeWarning, match="too little memory"):
         assert fit(X).device == "cpu"
@@ -153,7 +153,7 @@ def test_an_error_of_the_callback_is_no_reason_to_fall_back(machine, monkeypatch
     def fail(step):
         raise MemoryError("mine")
 
-    monkeypatch.setattr(placement, "repays_gpu", lambda *_: True)
+    monkeypatch.setattr(placement, "is_faster_on_gpu", lambda *_: True)
     with pytest.raises(MemoryError, match=r"^mine$"):
         fit(X, callback=fail)
 

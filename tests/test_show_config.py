@@ -1,7 +1,6 @@
 """`show_config` says what will run, and why anything will not."""
 
 import re
-import sys
 
 import numpy as np
 import pytest
@@ -25,11 +24,6 @@ def test_versions_and_the_cpu(report):
     assert f"numpy: {np.__version__}\n" in text
     assert re.search(r"threads: \d+", text)
     assert re.search(r"vector.*\d+ bits", text)
-
-
-def test_a_cpu_engine_that_does_not_load(report, monkeypatch):
-    monkeypatch.setitem(sys.modules, "xpkmeans._engines.cpu", None)
-    assert re.search(r"cpu\n  engine: unavailable: .*; reinstall Numba", report())
 
 
 def test_each_gpu_with_its_engine(report):

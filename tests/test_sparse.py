@@ -227,11 +227,29 @@ def test_a_value_that_is_not_finite_is_named(site, metric, value):
 
 
 @everywhere
-def test_an_empty_row_has_no_direction(site):
-    X = topics()
-    X[280] = 0
-    with pytest.raises(ValueError, match="zero in row 280"):
-        site.kmeans(X, 3, metric="cosine")
+@both_dtypes
+def test_empty_rows_under_cosine_are_as_dense_rows_of_zeros(site, dtype):
+    X = topics(dtype=dtype)
+    X[[0, 150, 280]] = 0
+    with pytest.warns(RuntimeWarning, match="zero in 3 of its rows"):
+        result = site.kmeans(X, 5, init=X[1:6], metric="cosine")
+    with pytest.warns(RuntimeWarning, match="zero in 3 of its rows"):
+        expected = kmeans(X, 5, init=X[1:6], metric="cosine")
+    labels, costs = site.assign(X, result.centers, metric="cosine")
+    assert_array_equal([result.labels, labels], [expected.labels] * 2)
+    assert_allclose([result.inertia, costs.sum(dtype=float)], expected.inertia, rtol=1e-6)
+
+
+@everywhere
+def test_a_no_data_value_changes_nothing_for_the_other_rows(site):
+    X = 1e-3 * topics()
+    plain = site.kmeans(X, 5, init=X[:5], tol=0)
+    far = np.finfo(float).min * np.eye(1, X.shape[1])
+    result = site.kmeans(np.r_[X, far], 6, init=np.r_[X[:5], far], tol=0)
+    assert_array_equal(result.labels, [*plain.labels, 5])
+    assert_allclose(result.inertia, plain.inertia)
+    assert_array_equal(site.assign(np.r_[X, far], result.centers)[0], result.labels)
+    assert_array_equal(site.assign(np.r_[X, far], plain.centers)[0], [*plain.labels, 0])
 
 
 def test_results_on_a_gpu_stay_there(machine, monkeypatch):

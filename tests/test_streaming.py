@@ -13,8 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from samples import blobs
 
 from xpkmeans import assign, kmeans
-from xpkmeans._input import budget
-from xpkmeans._input import loading as holding
+from xpkmeans._input import budget, loading
 from xpkmeans._ops import upload
 
 
@@ -182,7 +181,7 @@ def test_a_large_file_is_never_whole_on_the_host_on_its_way_to_a_gpu(monkeypatch
 @pytest.mark.only("cuda-interpreted")
 @pytest.mark.parametrize("n_kept", [0, 2])
 def test_chunks_on_the_cuda_engine(backend, monkeypatch, n_kept):
-    monkeypatch.setattr(holding, "divide", lambda *_: budget.Division(70, 0, n_kept, True))
+    monkeypatch.setattr(loading, "plan_chunks", lambda *_: budget.Chunking(70, 0, n_kept, True))
     X, options = blobs(200, 5, dtype="float32"), {"random_state": 0, "max_iter": 3}
     result = backend.native_kmeans(X, 4, device="cuda", **options)
     assert_same_fit(result, kmeans(X, 4, device="cpu", **options))

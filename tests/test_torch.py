@@ -58,14 +58,33 @@ def test_rows_centres_and_weights_in_any_form(backend, torch, rng, form):
 def test_the_engine_reads_the_tensors_own_memory(torch, monkeypatch, dtype):
     addresses = []
 
-    def spy(data):
-        addresses.append(data.X.ctypes.data)
-        return PortableEngine(data)
+    class Spy(PortableEngine):
+        def __init__(self, data):
+            addresses.append(data.X.ctypes.data)
+            super().__init__(data)
 
-    monkeypatch.setattr(placement, "PortableEngine", spy)
+    monkeypatch.setattr(placement, "PortableEngine", Spy)
     rows = torch.tensor(X, dtype=getattr(torch, dtype), requires_grad=True)
     xpkmeans.assign(rows, X[:4], engine="portable")
     assert addresses == [rows.data_ptr()]
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")  # of torch's own imports
+@pytest.mark.parametrize("n", [200, 20_000])
+def test_every_call_runs_within_a_compiled_function(torch, n):
+    def cluster(rows):
+        rows = rows * 2
+        result = xpkmeans.kmeans(rows, 4, random_state=0)
+        labels = xpkmeans.assign(rows, result.centers)[0]
+        batched = xpkmeans.kmeans_batched(rows[None], 4, random_state=0)
+        model = xpkmeans.KMeans(4, random_state=0).fit(rows)
+        mini = xpkmeans.MiniBatchKMeans(4, random_state=0).partial_fit(rows)
+        served = model.transform(rows), mini.predict(rows)
+        return rows - result.centers[labels], batched.centers + 1, *served
+
+    rows = torch.tensor(blobs(n, dtype="float32"))
+    found = torch.compile(cluster, backend="eager")(rows)
+    assert all(map(torch.equal, found, cluster(rows)))
 
 
 def test_a_torch_device_names_the_device(torch):

@@ -4,9 +4,10 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from ._algorithm.monitor import Iteration
+from ._api.assign import assign
 from ._api.batched import kmeans_batched
 from ._api.config import show_config
-from ._api.kmeans import assign, kmeans
+from ._api.kmeans import kmeans
 from ._api.result import BatchedKMeansResult, KMeansResult
 
 if TYPE_CHECKING:

@@ -10,11 +10,9 @@ import ml_dtypes  # noqa: F401  # teaches NumPy the name "bfloat16"
 import numpy as np
 
 import xpkmeans
-from xpkmeans._engines.portable import PortableEngine
-from xpkmeans._engines.portable import tiny as direct
-from xpkmeans._input import budget, placement
-from xpkmeans._input import loading as holding
-from xpkmeans._input.preprocessing import Recipe
+from xpkmeans._engines.portable import PortableEngine, TinyEngine
+from xpkmeans._input import budget, loading, placement
+from xpkmeans._input.preprocessing import Preprocessing
 from xpkmeans._input.source import as_source
 from xpkmeans._ops.data import Data
 from xpkmeans._ops.namespace import namespace, to_host
@@ -100,16 +98,15 @@ class Tiny(Backend):
         return mock.patch.object(placement, "_TINY_WORK", 1 << 26)
 
     def engine_class(self):
-        return direct.TinyEngine
+        return TinyEngine
 
 
 class Sharded(Cpu):
     spared = ("engine",)
 
     def make_engine(self, X, weights=None):
-        X, site = as_source(self.put(X)), placement.Placement("cpu", to_host, self.engine_class())
-        recipe = Recipe(to_host, X.is_single, is_spherical=False, check_finite=True)
-        return holding.hold(X, site, recipe, weights, budget.Demand(1, 0, None))[0]
+        X, where = as_source(self.put(X)), placement.Placement("cpu", to_host, self.engine_class())
+        return loading.load(X, where, Preprocessing(to_host, X.is_single), weights, 1, 0)[0]
 
 
 class Streamed(Sharded):
@@ -117,10 +114,10 @@ class Streamed(Sharded):
 
     @contextlib.contextmanager
     def active(self):
-        def divide(X, *_):
-            return budget.Division(X.shape[0] * 2 // 5 + 1, 0, n_kept=1, can_skip=True)
+        def plan_chunks(X, *_):
+            return budget.Chunking(X.shape[0] * 2 // 5 + 1, 0, n_kept=1, can_skip=True)
 
-        with super().active(), mock.patch.object(holding, "divide", divide):
+        with super().active(), mock.patch.object(loading, "plan_chunks", plan_chunks):
             yield
 
 

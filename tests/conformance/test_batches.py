@@ -2,6 +2,7 @@
 
 import signal
 import threading
+import time
 import tracemalloc
 
 import numpy as np
@@ -27,7 +28,7 @@ pytestmark = pytest.mark.batches
 def _cpu_threads_at_any_size(request, monkeypatch):
     if "backend" in request.fixturenames and request.node.callspec.params["backend"] == "cpu":
         monkeypatch.setattr(scheduling, "_SMALL_WORK", 0)
-        monkeypatch.setattr(scheduling, "_THREAD_WORK", 0)
+        monkeypatch.setattr("xpkmeans._engines.cpu.engine.OVERLAP_WORK", 0)
 
 
 def problems(b=3, n=60, d=3, dtype="float64"):
@@ -294,7 +295,7 @@ def test_progress_counts_problems(capsys):
     ("name", "place", "value", "message"),
     [
         ("X", (2, 5, 1), np.nan, "X holds nan in row 5, column 1"),
-        ("X", (2, 5), 0, "X is zero in row 5"),
+        ("init", (2, 1), 0, "init is zero in row 1"),
         ("init", (2, 1, 0), np.inf, "init holds inf in row 1, column 0"),
         ("sample_weight", (2, 4), -1, r"sample_weight is -1\.0 in row 4"),
         ("sample_weight", 2, 0, "sample_weight is zero in every row"),
@@ -303,7 +304,7 @@ def test_progress_counts_problems(capsys):
 def test_errors_name_the_problem(backend, name, place, value, message):
     arrays = {"X": problems(5), "init": problems(5, 4), "sample_weight": np.ones((5, 60))}
     arrays[name][place] = value
-    metric = "cosine" if "X is zero" in message else "euclidean"
+    metric = "cosine" if "init is zero" in message else "euclidean"
     with pytest.raises(ValueError, match=f"^in problem 2, {message}"):
         fit_batch(backend, k=4, metric=metric, **arrays)
     if name == "X":
@@ -391,16 +392,17 @@ def test_the_same_bits_on_any_number_of_threads(backend, threads):
 def test_an_interruption_ends_the_other_problems_at_once(backend, threads, monkeypatch, error):
     barrier, started, finished, fit = threading.Barrier(3, timeout=60), [], [], _batched.fit
 
-    def interrupted(engine, init, plan, monitor):
-        started.append(plan.seed)
-        if plan.seed < 3:
+    def interrupted(engine, starts, options, monitors):
+        started.append(options.seed)
+        if options.seed < 3:
             barrier.wait()
-        if plan.seed == 0 and error is MemoryError:
+        if options.seed == 0 and error is MemoryError:
             raise MemoryError
-        if plan.seed == 0:
+        if options.seed == 0:
+            time.sleep(0.05)  # CPython misses a signal that comes just as a thread starts to wait
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-        assert monitor._cancelled.wait(60)
-        finished.append(fit(engine, init, plan, monitor))
+        assert monitors[0]._cancelled.wait(60)
+        finished.append(fit(engine, starts, options, monitors))
 
     monkeypatch.setattr(_batched, "fit", interrupted)
     with pytest.raises(error):

@@ -6,6 +6,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import blobs
 
+from xpkmeans import kmeans, kmeans_batched
+
 
 def directions(X):
     X = oracle.wide(X)
@@ -93,12 +95,76 @@ def test_too_few_directions(backend, rng, dtype):
     assert_allclose(np.linalg.norm(result.centers, axis=1), 1, rtol=1e-6)
 
 
+def with_zero_rows(dtype):
+    """Rows, and which of them are zero."""
+    X = blobs(90, 4, 3, dtype=dtype) - np.array(0.5, dtype)
+    is_zero = np.isin(np.arange(90), [0, 37, 38, 89])
+    return X * ~is_zero[:, None], is_zero
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_a_row_of_zeros_takes_label_0_costs_1_and_moves_no_centre(backend, rng, dtype, is_weighted):
+    (X, is_zero), weights = with_zero_rows(dtype), np.ones(90)
+    if is_weighted:
+        weights = rng.uniform(1, 9, 90) * (np.arange(90) != 37)
+    options = {"init": X[1:4], "metric": "cosine", "tol": 0}
+    with pytest.warns(RuntimeWarning, match=f"zero in {4 - is_weighted} of its rows") as warnings:
+        result = backend.kmeans(X, 3, sample_weight=weights if is_weighted else None, **options)
+    others = backend.kmeans(X[~is_zero], 3, sample_weight=weights[~is_zero], **options)
+    assert len(warnings) == 1
+    assert_allclose(result.centers, others.centers, atol=2 * np.finfo(dtype).eps)
+    assert_array_equal(result.labels[~is_zero], others.labels)
+    assert not result.labels[is_zero].any()
+    assert_array_equal(result.counts, np.bincount(result.labels))
+    assert_allclose(result.distortion, others.distortion + weights[is_zero].sum(), rtol=1e-6)
+    assert_allclose(result.inertia, others.inertia + weights[is_zero].sum(), rtol=1e-6)
+    for check_finite in (True, False):
+        labels, costs = backend.assign(
+            X, result.centers, metric="cosine", check_finite=check_finite
+        )
+        assert_array_equal(labels, result.labels, strict=True)
+        assert_array_equal(costs[is_zero], np.ones(4, dtype), strict=True)
+
+
+@pytest.mark.parametrize("init", ["auto", "random", "farthest-mean"])
+def test_rows_of_zeros_that_weigh_nothing_need_no_warning(backend, init):
+    X, is_zero = with_zero_rows("float32")
+    result = backend.kmeans(X, 3, init=init, metric="cosine", sample_weight=~is_zero)
+    assert_allclose(np.linalg.norm(result.centers, axis=1), 1, rtol=1e-6)
+    assert np.bincount(result.labels[~is_zero], minlength=3).all()
+    assert not result.labels[is_zero].any()
+
+
+def test_a_fit_needs_a_row_that_has_a_direction(backend):
+    with pytest.raises(ValueError, match="X is zero in every row of positive weight"):
+        backend.kmeans(np.eye(3, 2), 1, metric="cosine", sample_weight=[0, 0, 1])
+
+
+@pytest.mark.batches
+def test_a_batch_may_be_padded_with_zeros(backend):
+    X, is_zero = with_zero_rows("float64")
+    X = np.stack((X + is_zero[:, None], X, X[::-1]))
+    options = {"metric": "cosine", "tol": 0, **backend.options}
+    with pytest.warns(RuntimeWarning, match="zero in 8 of its rows") as warnings:
+        result = kmeans_batched(backend.put(X), 3, random_state=0, **options).to_numpy()
+    assert len(warnings) == 1
+    for p in (1, 2):
+        with pytest.warns(RuntimeWarning, match="zero in 4"):
+            single = kmeans(X[p], 3, random_state=p, metric="cosine", tol=0)
+        assert_array_equal(result.labels[p], single.labels)
+        assert_array_equal(result.counts[p], single.counts)
+        assert_allclose(result.inertia[p], single.inertia)
+    labels, costs = backend.assign(X, result.centers, metric="cosine")
+    assert_array_equal(labels, result.labels)
+    assert_allclose(costs.sum(axis=1), result.inertia)
+
+
 @pytest.mark.parametrize(
-    ("value", "message"),
-    [(0, "X is zero in row 37"), (np.nan, "nan in row 37"), (np.inf, "inf in row 37")],
+    ("value", "message"), [(np.nan, "nan in row 37"), (np.inf, "inf in row 37")]
 )
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
-def test_a_row_with_no_direction_is_named(backend, value, message, dtype):
+def test_a_row_that_is_not_finite_is_named(backend, value, message, dtype):
     X = blobs(40, dtype=dtype)
     X[37] = value
     with pytest.raises(ValueError, match=message):

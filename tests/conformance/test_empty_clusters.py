@@ -6,6 +6,8 @@ import pytest
 from numpy.testing import assert_array_equal
 from samples import column
 
+from xpkmeans._ops.namespace import to_host
+
 either_repair = pytest.mark.parametrize("on_empty", ["farthest", "split"])
 
 
@@ -131,3 +133,29 @@ def test_split_halves_the_cluster_of_highest_error(backend):
     X = column(-4, -4, -4, -2, 4, 4, 4, 5, 100, 108)  # 108 is the row farthest from its centre
     centers = first_centers(backend, X, column(0, 100, 1000), on_empty="split")
     assert centers == [-3.5, 104, 4.25]
+
+
+@pytest.mark.large
+@pytest.mark.parametrize("max_iter", [1, 3, 300])
+def test_splits_whose_halves_round_to_one_centre(backend, rng, max_iter):
+    X = (0.4 * rng.normal(size=(2000, 8)) + 1e7).astype("float32")
+    result = backend.kmeans(X, 30, init="random", on_empty="split", max_iter=max_iter)
+    oracle.assert_sound(X, result)
+    assert result.n_iter < 50
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_farthest_on_random_rows_with_many_copies(backend, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.integers(-3, 4, (backend.rows(900), 2)).astype(float)
+    init = np.concatenate((X[:3] + 0.25, np.full((17, 2), 99.0)))
+    labels = oracle.nearest(X, init)
+    empty = [cluster for cluster in range(20) if cluster not in labels]
+    is_taken = np.zeros(len(X), bool)
+    for row in np.argsort(-oracle.costs(X, init, labels), kind="stable"):
+        copies = (X[row] == X).all(axis=1)
+        if empty and not is_taken[row] and (labels == labels[row]).sum() > copies.sum():
+            labels[copies], is_taken[copies] = empty.pop(0), True
+    steps = []
+    backend.kmeans(X, 20, init=init, max_iter=1, callback=steps.append)
+    oracle.assert_means(X, labels, to_host(steps[0].centers))

@@ -1,12 +1,15 @@
 """The engines, called directly: whatever they cache, each pass must equal a pass from scratch."""
 
+from dataclasses import replace
+
 import numpy as np
 import oracle
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import blobs, near_ties
 
-from xpkmeans._engines.base import ClusterStats
+from xpkmeans._algorithm.lloyd import Rules, Run, lloyd
+from xpkmeans._engines.base import ClusterStats, Lookahead
 from xpkmeans._ops.namespace import to_host
 
 pytestmark = pytest.mark.engine
@@ -18,21 +21,21 @@ def rows_of(dtype, n, d):
     return np.clip(50 + 30 * blobs(n, d, 8), 0, 127).astype(dtype)
 
 
-def assert_tally(engine, tally, X, weights, labels):
-    """The tally holds the moments of `labels` about its own anchors."""
-    assert all(field.dtype == engine.data.wide for field in tally)
-    tally = ClusterStats(*map(to_host, tally))
+def assert_stats(engine, stats, X, weights, labels):
+    """The statistics are those of `labels` about their own anchors."""
+    assert all(field.dtype == engine.data.wide for field in stats)
+    stats = ClusterStats(*map(to_host, stats))
     weights = np.ones(len(X)) if weights is None else weights
-    member = (labels == np.arange(len(tally.anchors))[:, None]) * weights
-    gaps = oracle.wide(X) - tally.anchors[labels]
+    member = (labels == np.arange(len(stats.anchors))[:, None]) * weights
+    gaps = oracle.wide(X) - stats.anchors[labels]
     assert_array_equal(to_host(engine.labels), labels.astype("int32"), strict=True)
-    assert_array_equal(tally.members, np.count_nonzero(member, axis=1))
-    assert_allclose(tally.weights, member.sum(axis=1), rtol=1e-12)
+    assert_array_equal(stats.members, np.count_nonzero(member, axis=1))
+    assert_allclose(stats.weights, member.sum(axis=1), rtol=1e-12)
     # An empty cluster is allowed no error at all.
     size = member @ (np.abs(gaps) + np.abs(oracle.wide(X))).max(axis=1, keepdims=True)
-    assert (np.abs(tally.offsets - member @ gaps) <= 1e-12 * size).all()
+    assert (np.abs(stats.offsets - member @ gaps) <= 1e-12 * size).all()
     assert_allclose(
-        tally.scatter, member @ (gaps**2).sum(axis=1), rtol=1e-9, atol=1e-12 * size.min()
+        stats.scatter, member @ (gaps**2).sum(axis=1), rtol=1e-9, atol=1e-12 * size.min()
     )
 
 
@@ -65,10 +68,10 @@ def test_steps_along_moving_centres(backend, rng, dtype, d, k, weighted):
     engine, previous = backend.make_engine(X, weights), None
     for centers in journey(X[:k], rng):
         centers = centers.astype("float64" if dtype == "float64" else "float32", order="C")
-        tally, labels = engine.update_labels(backend.put(centers)), oracle.nearest(X, centers)
-        assert_tally(engine, tally, X, weights, labels)
+        stats, labels = engine.update_labels(backend.put(centers)), oracle.nearest(X, centers)
+        assert_stats(engine, stats, X, weights, labels)
         if previous is not None:
-            assert float(tally.moved) == np.count_nonzero(labels != previous)
+            assert float(stats.moved) == np.count_nonzero(labels != previous)
         previous = labels
 
 
@@ -84,20 +87,20 @@ def test_bounds_allow_for_moves_at_the_level_of_rounding(backend, rng, dtype):
 
 
 @pytest.mark.parametrize("weighted", [False, True])
-def test_adopted_labels_need_not_be_nearest(backend, rng, weighted):
+def test_given_labels_need_not_be_nearest(backend, rng, weighted):
     X = blobs(300, dtype="float32")
     weights = rng.random(300) if weighted else None
     engine, centers = backend.make_engine(X, weights), backend.put(X[:20])
     arbitrary, nearest = rng.integers(19, size=300, dtype="int32"), oracle.nearest(X, X[:20])
     engine.update_labels(centers)
 
-    tally = engine.set_labels(backend.put(arbitrary), backend.put(X[20:40]))
-    assert_array_equal(to_host(tally.anchors), X[20:40])
-    assert_tally(engine, tally, X, weights, arbitrary)
+    stats = engine.set_labels(backend.put(arbitrary), backend.put(X[20:40]))
+    assert_array_equal(to_host(stats.anchors), X[20:40])
+    assert_stats(engine, stats, X, weights, arbitrary)
 
-    tally = engine.update_labels(centers)
-    assert_tally(engine, tally, X, weights, nearest)
-    assert float(tally.moved) == np.count_nonzero(nearest != arbitrary)
+    stats = engine.update_labels(centers)
+    assert_stats(engine, stats, X, weights, nearest)
+    assert float(stats.moved) == np.count_nonzero(nearest != arbitrary)
 
 
 def test_other_passes_leave_the_state_alone(backend):
@@ -107,36 +110,71 @@ def test_other_passes_leave_the_state_alone(backend):
     engine.costs(others, engine.nearest(others))
     assert_array_equal(to_host(engine.labels), oracle.nearest(X, X[:20]))
 
-    tally = engine.update_labels(backend.put(X[:20]))
-    assert_tally(engine, tally, X, None, oracle.nearest(X, X[:20]))
-    assert float(tally.moved) == 0
+    stats = engine.update_labels(backend.put(X[:20]))
+    assert_stats(engine, stats, X, None, oracle.nearest(X, X[:20]))
+    assert float(stats.moved) == 0
 
 
 @pytest.mark.parametrize("k", [3, 5, 40])
-def test_forget_frees_k_and_keeps_what_was_handed_out(backend, k):
+def test_reset_frees_k_and_keeps_what_was_handed_out(backend, k):
     X = blobs(300)
     engine = backend.make_engine(X)
     engine.update_labels(backend.put(X[:5]))
     labels = engine.labels
     engine.reset()
-    tally = engine.update_labels(backend.put(X[-k:]))
-    assert_tally(engine, tally, X, None, oracle.nearest(X, X[-k:]))
+    stats = engine.update_labels(backend.put(X[-k:]))
+    assert_stats(engine, stats, X, None, oracle.nearest(X, X[-k:]))
     assert_array_equal(to_host(labels), oracle.nearest(X, X[:5]))
 
 
-def test_iterating_equals_stepping(backend, rng):
+class Halving:
+    """An update rule that no engine could have built in."""
+
+    def means(self, stats, before):
+        return stats.anchors / 2
+
+    def measure(self, stats, centers):
+        return centers * 2, stats.members[:5] + 0
+
+
+@pytest.mark.only("numpy", "strict", "torch", "cupy-standin", "cuda-interpreted", "cupy", "cuda")
+def test_an_iteration_applies_the_rule_to_its_pass(backend, rng):
     X = rows_of("float32", 300, 4)
+    engine, rule = backend.make_engine(X), Halving()
+    for index, given in enumerate(journey(X[:6], rng)):
+        centers = backend.put(given.astype("float32", order="C"))
+        for is_last in (False, index % 2 == 0):  # the caller's centres, then the engine's own
+            labels = oracle.nearest(X, to_host(centers))
+            update = engine.iterate(centers, rule, Lookahead(is_last=is_last))
+            assert_stats(engine, update.stats, X, None, labels)
+            assert_array_equal(to_host(update.centers), to_host(update.stats.anchors) / 2)
+            assert_array_equal(to_host(update.errors), to_host(update.stats.anchors))
+            assert_array_equal(update.problems, [np.bincount(labels, minlength=6)[:5]])
+            centers = update.centers
+    engine.finish()
+
+
+def test_stacked_problems_are_taken_or_refused(backend):
+    X = blobs(40)
+    data = replace(backend.make_engine(X).data, n_problems=2)
+    kind, centers = backend.engine_class(), np.concatenate((X[:3], X[20:23]))
+    if kind.takes_stacks:
+        expected = [oracle.nearest(X[at : at + 20], X[at : at + 3]) for at in (0, 20)]
+        assert_array_equal(to_host(kind(data).nearest(backend.put(centers))), np.ravel(expected))
+    else:
+        with pytest.raises(ValueError, match="takes one problem, not 2"):
+            kind(data)
+
+
+def test_the_assignment_step_can_be_replaced(backend):
+    X, run = blobs(60), Run()
+    given = np.arange(60, dtype="int32") // 20
+    rules = Rules(9, 0.0, "farthest", assignment=lambda engine, centers: backend.put(given))
     engine = backend.make_engine(X)
-    halve, double = (lambda tally, _: tally.anchors / 2), (lambda tally, centers: centers * 2)
-    with engine.iterating(backend.put(X[:6]), halve, double) as iterate:
-        for index, given in enumerate(journey(X[:6], rng)):
-            centers = backend.put(given.astype("float32", order="C"))
-            for is_last in (False, index % 2 == 0):  # the caller's centres, then the engine's own
-                labels = oracle.nearest(X, to_host(centers))
-                tally, centers, review = iterate(centers, is_last)
-                assert_tally(engine, tally, X, None, labels)
-                assert_array_equal(to_host(centers), to_host(tally.anchors) / 2)
-                assert_array_equal(to_host(review), to_host(tally.anchors))
+    lloyd(engine, backend.put(X[:3]), {0: run}, rules)
+    assert (run.converged, len(run.distortion)) == (True, 2)
+    assert_array_equal(to_host(engine.labels), given)
+    oracle.assert_means(X, given, to_host(run.centers))
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -151,7 +189,7 @@ def test_nearest_and_costs(backend, rng, dtype):
 
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("place", [(0, 0), (-1, -1)])
-def test_peak_is_the_largest_magnitude(backend, dtype, place):
+def test_max_abs_is_the_largest_magnitude(backend, dtype, place):
     X = np.ones((backend.rows(70_001), 3), dtype)
     X[place] = 128 if dtype.startswith("u") else -128
     peak = to_host(backend.make_engine(X).max_abs())

@@ -116,7 +116,7 @@ def test_a_start_of_the_callers_is_refined_only_on_request(backend):
 def test_unstructured_rows_get_no_trial(backend, rng, monkeypatch):
     X = rng.normal(size=(3000, 32))
     plain = backend.kmeans(X, 20, refine=False)
-    monkeypatch.delattr("xpkmeans._algorithm.search.Search.attempt")
+    monkeypatch.delattr("xpkmeans._algorithm.refinement.search.Search.attempt")
     oracle.assert_same_bits(backend.kmeans(X, 20), plain)
 
 

@@ -1,5 +1,6 @@
 """Any n, d and k, in particular those next to the edge of a vector or a tile."""
 
+import numpy as np
 import oracle
 import pytest
 from numpy.testing import assert_array_equal
@@ -37,3 +38,20 @@ def test_one_cluster_is_the_mean(backend):
 def test_more_centres_than_rows_to_assign(backend):
     X, centers = blobs(2, seed=1), blobs(50)
     oracle.assert_nearest(X, centers, backend.assign(X, centers)[0])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int32"])
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_no_rows_get_empty_outputs(backend, dtype, metric):
+    rows = backend.put(np.ones((3, 2), dtype))
+    expected = backend.native_assign(rows, np.eye(2), metric=metric)
+    found = backend.native_assign(rows[:0, :], np.eye(2), metric=metric)
+    for empty, full in zip(found, expected, strict=True):
+        assert (type(empty), empty.dtype, tuple(empty.shape)) == (type(full), full.dtype, (0,))
+
+
+@pytest.mark.batches
+@pytest.mark.parametrize("shape", [(0, 3), (2, 0)])
+def test_a_batch_of_no_rows_gets_empty_outputs(backend, shape):
+    labels, costs = backend.assign(np.ones((*shape, 2)), np.ones((shape[0], 4, 2)))
+    assert labels.shape == costs.shape == shape

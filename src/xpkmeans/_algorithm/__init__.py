@@ -1,1 +1,12 @@
-"""The rules of k-means, written once on the array API. Passes over the rows go to an engine."""
+"""The rules of k-means, written once on the array API. Passes over the rows go to an engine.
+
+restarts     a whole fit: `seeding`, `lloyd` and `refinement` for each start; start here
+lloyd        Lloyd's iteration, from the centre `update` and the repair of `empty` clusters
+mini_batch   mini-batch k-means
+assignment   labels, costs and distances for given centres
+metrics      cosine
+monitor      the callback and the progress bar
+footprint    the memory that all this takes
+
+It imports only `_ops` and `_engines.base`.
+"""

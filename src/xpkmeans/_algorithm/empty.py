@@ -3,51 +3,63 @@
 from collections.abc import Callable
 from typing import TypeAlias
 
-from .._engines.base import Engine
+from .._engines.base import Engine, Update
 from .._ops.data import Data, PerRow
-from .._ops.grouping import first_of_each, group_copies, look_up, sort_by
+from .._ops.grouping import distinct_rows, first_of_each, look_up, sort_by
 from .._ops.namespace import Array
-from .._ops.per_row import largest, relabel
-from .update import Update, update_for
+from .._ops.per_row import largest
+from .._ops.scatter import count_labels, scatter_add
+from .update import update_for
 
-Repair: TypeAlias = Callable[[Engine, Array, Update], Update]
-"""(engine, the centres that gave its labels, their update) -> the repaired partition's update."""
+Repair: TypeAlias = Callable[[Engine, Update], Update]
+"""(the engine, the update of its labels) -> the repaired partition's update."""
+
+# Rows that are listed for each one that is wanted, since some may be copies. The list grows where
+# most are, but stays small beside X.
+_LISTED = 4
+_MOST_LISTED = 1 << 13
 
 
-def take_farthest(engine: Engine, centers: Array, update: Update) -> Update:
+def take_farthest(engine: Engine, update: Update) -> Update:
     """Empty clusters, in index order, take the distinct rows farthest from their centres.
 
     A row moves with all its copies, as a row of greater weight would. A donor keeps its last.
     """
-    data, xp = engine.data, engine.data.xp
-    labels = engine.labels
-    costs = _live_costs(engine, centers)
-    shortlist = 4 * update.n_empty + 60
-    while True:
-        rows = largest(data, costs, shortlist)
-        n_listed = rows.shape[0]
-        if n_listed:
-            rows, ranks = _rank_spare_rows(data, rows, costs, labels, update.stats.members)
-        n_spare = int(ranks[-1]) + 1 if rows.shape[0] else 0
-        if n_spare >= update.n_empty or n_listed < shortlist:
+    data, xp, k = engine.data, engine.data.xp, update.centers.shape[0]
+    labels, costs, anchors = engine.labels, _live_costs(engine, update.before), update.centers
+    takers, members = _empty_clusters(data, update), update.stats.members
+    n_wanted, n_listed = takers.shape[0], _LISTED * takers.shape[0]
+    while takers.shape[0]:
+        rows = largest(data, costs, n_listed)
+        rows = rows[data.at(costs, rows) > 0]
+        if not rows.shape[0]:
             break
-        shortlist = 4 * n_listed
-    if not n_spare:
-        return update
+        rows = distinct_rows(data, rows, k)
+        rows = rows[: min(n_wanted, rows.shape[0])]
+        points, donors = data.rows(rows), data.at(labels, rows)
+        copy_of = data.map(_copy_of, costs, *engine.assign(points), rows.shape[0])
+        sizes = xp.astype(data.add(_count_copies, copy_of, rows.shape[0]), data.wide)
+        members = members - scatter_add(donors, sizes[:, None], k)[:, 0]
+        moving = _spare(data, sizes, donors, members)
+        count = min(moving.shape[0], takers.shape[0])
+        new_labels = xp.concat((donors, donors[:1]))
+        if count:
+            moving, heirs = moving[:count], takers[:count]
+            new_labels = look_up(data, data.arange(rows.shape[0] + 1), moving, heirs, new_labels)
+            anchors = look_up(data, data.arange(k), heirs, xp.take(points, moving, axis=0), anchors)
+            takers = takers[count:] if count < takers.shape[0] else takers[:0]
+        labels = data.map(_move_copies, labels, copy_of, new_labels)
+        costs = data.map(_without_copies, costs, copy_of, rows.shape[0])
+        n_wanted = min(2 * n_wanted, k)
+        n_listed = max(min(_LISTED**2 * n_listed, _MOST_LISTED), _LISTED * n_wanted)
+    del costs
+    return update if takers.shape[0] == update.n_empty else update_for(engine, labels, anchors)
 
-    takers = _empty_clusters(data, update)[: min(n_spare, update.n_empty)]
-    n_moving = int(xp.count_nonzero(ranks < takers.shape[0]))
-    rows, new_labels = rows[:n_moving], xp.take(takers, ranks[:n_moving])
-    labels = relabel(data, labels, rows, new_labels)
-    clusters = data.arange(centers.shape[0])
-    anchors = look_up(data, clusters, new_labels, data.rows(rows), update.centers)
-    return update_for(engine, labels, anchors)
 
-
-def split_worst(engine: Engine, centers: Array, update: Update) -> Update:
+def split_worst(engine: Engine, update: Update) -> Update:
     """Empty clusters each take half of a cluster of highest error: its farthest row's half."""
     data, xp = engine.data, engine.data.xp
-    clusters = data.arange(centers.shape[0])
+    clusters = data.arange(update.centers.shape[0])
     while update.n_empty:
         labels, means = engine.labels, update.centers
         count = min(update.n_empty, int(xp.count_nonzero(update.errors > 0)))
@@ -69,7 +81,7 @@ def split_worst(engine: Engine, centers: Array, update: Update) -> Update:
         n_empty = update.n_empty
         update = update_for(engine, data.map(_hand_over, labels, heirs, *sides), anchors)
         if update.n_empty >= n_empty:  # a spread at the level of rounding cannot be halved
-            return take_farthest(engine, update.centers, update)
+            return take_farthest(engine, update._replace(before=update.centers))
     return update
 
 
@@ -93,7 +105,7 @@ def _where_live(part: Data, costs: Array) -> Array:
 def _farthest_of_donors(
     part: Data, costs: Array, labels: Array, is_donor: Array
 ) -> tuple[Array, Array, Array]:
-    """Rows, with their costs and labels."""
+    """Each donor's farthest row in this shard, with its cost and label."""
     xp = part.xp
     (rows,) = xp.nonzero(xp.take(is_donor, labels) & (costs > 0))
     rows = _farthest_of_each(part, rows, costs, labels) if rows.shape[0] else rows
@@ -109,22 +121,28 @@ def _hand_over(part: Data, labels: Array, heirs: Array, to_far: Array, to_near: 
     return xp.where(to_far < to_near, xp.take(xp.astype(heirs, labels.dtype), labels), labels)
 
 
-def _rank_spare_rows(
-    data: Data, rows: Array, costs: PerRow, labels: PerRow, members: Array
-) -> tuple[Array, Array]:
-    """Those of `rows` that their clusters can spare, farthest first, and ranks shared by copies."""
-    xp = data.xp
-    rows, leaders = group_copies(data, rows, members.shape[0])
-    order = sort_by(data, xp.argsort(leaders, stable=True), -data.at(costs, rows))
-    rows, leaders = xp.take(rows, order), xp.take(leaders, order)
+def _copy_of(part: Data, costs: Array, nearest: Array, squares: Array, count: int) -> Array:
+    """For each row that may move, which of `count` listed rows it equals; else `count`."""
+    return part.xp.where((squares == 0) & (costs > 0), nearest, count)
 
-    # Where all of a cluster's members are listed, its last group stays.
-    donors = data.at(labels, rows)
-    by_donor = xp.argsort(donors, stable=True)
-    ordered = xp.take(donors, by_donor)
-    ends = xp.searchsorted(ordered, donors, side="right")
-    n_listed = xp.astype(ends - xp.searchsorted(ordered, donors), data.wide)
-    is_last_group = leaders == xp.take(leaders, xp.take(by_donor, ends - 1))
-    is_spare = ~(is_last_group & (n_listed >= xp.take(members, donors)))
-    rows, leaders = rows[is_spare], leaders[is_spare]
-    return rows, xp.cumulative_sum(xp.astype(rows == leaders, rows.dtype)) - 1
+
+def _count_copies(part: Data, copy_of: Array, count: int) -> Array:
+    return count_labels(copy_of[copy_of < count], count)
+
+
+def _spare(data: Data, sizes: Array, donors: Array, members_left: Array) -> Array:
+    """Which of the listed rows, ascending, may move: of a donor that all would leave, one stays."""
+    xp = data.xp
+    (listed,) = xp.nonzero(sizes > 0)
+    lasts = first_of_each(data, xp.flip(listed), donors)
+    staying = xp.where(xp.take(members_left, xp.take(donors, lasts)) <= 0, lasts, -1)
+    return listed[look_up(data, listed, staying, -xp.ones_like(staying), listed) >= 0]
+
+
+def _move_copies(part: Data, labels: Array, copy_of: Array, new_labels: Array) -> Array:
+    xp = part.xp
+    return xp.where(copy_of < new_labels.shape[0] - 1, xp.take(new_labels, copy_of), labels)
+
+
+def _without_copies(part: Data, costs: Array, copy_of: Array, count: int) -> Array:
+    return part.xp.where(copy_of < count, 0.0, costs)

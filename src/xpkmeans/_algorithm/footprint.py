@@ -3,7 +3,8 @@
 from .._ops.csr import row_values
 from .._ops.grouping import COPY_ELEMENTS
 from .._ops.pairwise import TABLE_ELEMENTS
-from .restarts import Plan
+from .refinement.merging import MOST_MERGED
+from .restarts import FitOptions
 from .seeding.greedy import pool_size
 from .seeding.thinning import count_seeds
 
@@ -13,21 +14,22 @@ _LLOYD_ROW = 28
 _SEEDING_ROW = 44
 _DEEP_ROW = 72
 _LINE_ROW = 320
-_WEIGHT_ROW = 24
-# Bytes for each of the k x d values: centres, tallies and their temporaries.
+WEIGHT_ROW = 24
+# Bytes for each of the k x d values: centres, statistics and their temporaries.
 _CENTER_VALUE = 96
 # Bytes for each value of a table of distances, or of rows that are taken out of X.
 _TABLE_VALUE = 48
 
 
 def assign_bytes(n: int, d: int, k: int, is_weighted: bool = False) -> int:
-    return (_ASSIGN_ROW + _WEIGHT_ROW * is_weighted) * n + _CENTER_VALUE * k * d
+    return (_ASSIGN_ROW + WEIGHT_ROW * is_weighted) * n + _CENTER_VALUE * k * d
 
 
 def fit_bytes(
-    n: int, d: int, plan: Plan, init: str | None, is_weighted: bool, n_stored: int | None = None
+    n: int, d: int, options: FitOptions, is_weighted: bool, n_stored: int | None = None
 ) -> int:
-    k, is_deep, width = plan.k, plan.refine is True, row_values(n, d, n_stored)
+    k, init, is_deep = options.k, options.seeding, options.refine is True
+    width = row_values(n, d, n_stored)
     row, values = _LLOYD_ROW, min(COPY_ELEMENTS // 2, n * width)
     if init == "auto" and (count := count_seeds(n, d, n_stored, k)) > k:
         k, values = count, max(values, count * count)
@@ -42,8 +44,8 @@ def fit_bytes(
         )
     if is_deep:
         row, k = _LINE_ROW if d == 1 else _DEEP_ROW, 2 * k
-        values = max(values, min(TABLE_ELEMENTS // 2, n * (k + d)))
+        values = max(values, min(TABLE_ELEMENTS // 2, n * (k + d)), min(k, MOST_MERGED) ** 2 // 3)
     if init == "k-means||":
         # A round's candidates are dense, and all are in the form of a sample.
         k = max(k, 32) * (1 + -(-7 * width // d))
-    return (row + _WEIGHT_ROW * is_weighted) * n + _CENTER_VALUE * k * d + _TABLE_VALUE * values
+    return (row + WEIGHT_ROW * is_weighted) * n + _CENTER_VALUE * k * d + _TABLE_VALUE * values

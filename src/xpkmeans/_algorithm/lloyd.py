@@ -1,95 +1,127 @@
-"""Lloyd's iteration and its stopping rules."""
+"""Lloyd's iteration (Lloyd, 1982) and its stopping rules, for one problem or a stack of them."""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
-from .._engines.base import Engine, Iterate
+from .._engines.base import Engine, Lookahead, Update
+from .._ops.data import PerRow
 from .._ops.formulas import has_converged
-from .._ops.namespace import Array
-from .empty import REPAIRS, Repair, take_farthest
-from .update import Review, Update, means, review, settle
+from .._ops.namespace import Array, share
+from .._ops.pairwise import TIE
+from .empty import REPAIRS
+from .update import MeanRule, make_precise, update_for
 
 Watch: TypeAlias = Callable[[Array, list[float]], bool]
 """(an iteration's centres, the distortions so far) -> whether to stop."""
+Assignment: TypeAlias = Callable[[Engine, Array], PerRow]
+"""(the engine, centres) -> labels: an assignment step in place of each row's nearest centre."""
 
 
-@dataclass(frozen=True, slots=True)
-class Rules:
+class Rules(NamedTuple):
     max_iter: int
     tol: float
     on_empty: str
+    assignment: Assignment | None = None
+    """For one problem only."""
 
 
 @dataclass(slots=True)
 class Run:
-    """What Lloyd's iteration has reached."""
+    """One problem's progress in Lloyd's iteration."""
 
-    centers: Array
+    watch: Watch | None = None
+    sees_every_iteration: bool = False
+    """Otherwise iterations that leave nothing to decide may pass without `watch`."""
+    centers: Array = None
+    """Those at which `lloyd` left it."""
     distortion: list[float] = field(default_factory=list)
     converged: bool = False
-    n_relocated: int = 0
-    last: Update | None = None
-    """That of the final labels. Its clusters are empty only for want of distinct rows."""
-    is_labelled: bool = False
-    """Whether the engine's labels name the nearest of the centres."""
     is_stopped: bool = False
+    is_labelled: bool = False
+    """Whether the engine's labels name the nearest of the centres, which ends the run."""
+    n_relocated: int = 0
+    has_stalled: bool = False
+    """Whether a repair has failed to lower the distortion, as a split may where centres round."""
+    repaired_at: float = math.inf
+    """The distortion that the last repair after the iterations was sure to lower, if it could."""
 
     def goes_on(self, rules: Rules) -> bool:
         return len(self.distortion) < rules.max_iter and not (self.converged or self.is_stopped)
 
-    def record(self, update: Update, rules: Rules, n_relocated: int = 0) -> None:
-        """Count an iteration, and apply the stopping rules to it unless it had a repair."""
-        history = self.distortion
-        if history and not n_relocated:
-            self.is_labelled = update.n_moved == 0
-            before = history[-1]
-            self.converged = has_converged(before, update.distortion, update.n_moved, rules.tol)
-        history.append(history[-1] if self.is_labelled else update.distortion)
 
+def lloyd(engine: Engine, centers: Array, runs: dict[int, Run], rules: Rules) -> Update:
+    """Carry the runs, by problem, from `centers` to their ends. Returns the last update.
 
-def lloyd(engine: Engine, run: Run, rules: Rules, watch: Watch, may_stride: bool) -> Run:
-    """Carry `run` to its end. On return, `engine.labels` name the nearest of its centres.
-
-    With `may_stride`, iterations that leave nothing to decide may pass without `watch`.
+    Stacked problems share every pass and every read. A repair does not, so a stacked run that meets
+    an empty cluster is left unlabelled at the centres that gave it, to go on by itself.
     """
-    repair = REPAIRS[rules.on_empty]
-    steps = partial(means, engine.data), partial(review, engine.data)
-    with engine.iterating(run.centers, *steps) as iterate:
-        while run.goes_on(rules):
-            most = rules.max_iter - len(run.distortion) - 1 if may_stride else 0
-            found = _advance(engine, iterate, run, rules, most)
-            update = _fill_empty(engine, run, found, repair)
-            run.record(update, rules, found.n_empty - update.n_empty)
-            # The same partition has the same means. Keeping their bits keeps the labels exact.
-            if not run.is_labelled:
-                run.centers = update.centers
-            run.is_stopped = watch(run.centers, run.distortion)
-
-        # The last update moved the centres, so label once more. That can empty a cluster.
-        lowest = math.inf
-        while not run.is_labelled:
-            update = _advance(engine, iterate, run, rules, 0)
-            run.is_labelled = not update.n_empty or update.distortion >= lowest
-            if not run.is_labelled:
-                lowest = update.distortion
-                run.centers = _fill_empty(engine, run, update, repair).centers
-                repair = take_farthest  # unlike a split, it always lowers the distortion
-    run.last = update
-    return run
+    b, rule, pending = engine.data.n_problems, MeanRule(engine.data), dict(runs)
+    try:
+        while pending:
+            if b > 1:
+                rule.restrict_to({p for p, run in pending.items() if run.goes_on(rules)})
+            update = _iterate(engine, centers, rule, pending, rules)
+            centers = update.centers
+            for p, run in list(pending.items()):
+                must_leave = b > 1 and update.problems[p].n_empty
+                if not must_leave:
+                    centers = _conclude(engine, run, update, p, rules)
+                if must_leave or run.is_labelled:
+                    run.centers = share(update.before, p, b)
+                    del pending[p]
+    finally:
+        engine.finish()
+    return update
 
 
-def _advance(engine: Engine, iterate: Iterate[Review], run: Run, rules: Rules, most: int) -> Update:
-    """The next iteration's update, once the engine has made up to `most` others by itself."""
-    if stride := engine.stride(run.centers, run.distortion, most, rules.tol):
-        run.centers = stride.before
-        return settle(engine, stride.stats, stride.centers, Review(*stride.review))
-    return settle(engine, *iterate(run.centers, not run.goes_on(rules)))
+def _iterate(
+    engine: Engine, centers: Array, rule: MeanRule, runs: dict[int, Run], rules: Rules
+) -> Update:
+    """The next iteration's update, once the engine has made any others that it may."""
+    if rules.assignment is not None:
+        return update_for(engine, rules.assignment(engine, centers), centers)
+    run = next((run for run in runs.values() if run.goes_on(rules)), None)
+    if run is None or run.sees_every_iteration or engine.data.n_problems > 1:
+        ahead = Lookahead(is_last=run is None)
+    else:
+        history = run.distortion
+        n_fused = rules.max_iter - len(history) - 1
+        ahead = Lookahead(n_fused, rules.tol, history[-1] if history else math.inf)
+    return make_precise(engine, rule, engine.iterate(centers, rule, ahead))
 
 
-def _fill_empty(engine: Engine, run: Run, update: Update, repair: Repair) -> Update:
-    repaired = repair(engine, run.centers, update) if update.n_empty else update
+def _conclude(engine: Engine, run: Run, update: Update, problem: int, rules: Rules) -> Array:
+    """Apply the rules to one problem's iteration. Returns the centres of the next."""
+    history, found = run.distortion, update.problems[problem]
+    history += update.fused
+    if not run.goes_on(rules):
+        # The last update moved the centres, so this one only labels. That can empty a cluster.
+        run.is_labelled = not found.n_empty or found.distortion >= run.repaired_at
+        if run.is_labelled:
+            return update.centers
+        if run.has_stalled or rules.on_empty == "farthest":
+            run.repaired_at = found.distortion
+        centers, run.has_stalled = _repair(engine, run, update, rules).centers, True
+        return centers
+
+    repaired = _repair(engine, run, update, rules) if found.n_empty else update
+    final = repaired.problems[problem]
+    if history and final.n_empty == found.n_empty:
+        run.is_labelled = found.n_moved == 0
+        run.converged = has_converged(history[-1], final.distortion, found.n_moved, rules.tol)
+    # The same partition has the same means. Keeping their bits keeps the labels exact.
+    history.append(history[-1] if run.is_labelled else final.distortion)
+    if run.watch is not None:
+        centers = update.before if run.is_labelled else repaired.centers
+        run.is_stopped = run.watch(share(centers, problem, engine.data.n_problems), history)
+    return repaired.centers
+
+
+def _repair(engine: Engine, run: Run, update: Update, rules: Rules) -> Update:
+    """Unlike a split, taking the farthest rows always lowers the distortion."""
+    repaired = REPAIRS["farthest" if run.has_stalled else rules.on_empty](engine, update)
     run.n_relocated += update.n_empty - repaired.n_empty
+    run.has_stalled |= repaired.distortion > (1 - TIE) * update.distortion
     return repaired

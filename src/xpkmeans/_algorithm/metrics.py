@@ -1,98 +1,122 @@
-"""Keeps the centres of spherical k-means at unit length."""
+"""The metrics that `metric=` names."""
+
+from dataclasses import replace
 
 import array_api_compat as compat
 import numpy as np
 
-from .._input import sparse
-from .._input.arrays import not_finite
 from .._ops import csr
-from .._ops.data import Data
+from .._ops.data import EUCLIDEAN, Data, Metric, PerRow
 from .._ops.formulas import UNIT_ROUNDINGS, direction
-from .._ops.namespace import Array, chunks, dtype_name, is_sparse, power_of_two, to_host
-
-
-def onto_sphere(data: Data, points: Array, fallback: Array) -> Array:
-    """The points' directions, or `fallback` where they have none."""
-    xp = data.xp
-    points, fallback = (xp.astype(each, data.wide, copy=False) for each in (points, fallback))
-    lengths = xp.sqrt(xp.sum(points * points, axis=1, keepdims=True))
-    return direction(xp.where, points, lengths, fallback, data.epsilons)
-
+from .._ops.namespace import Array, Namespace, chunks, is_sparse, power_of_two
+from .._ops.scaling import is_safe_dtype
 
 # Values at a time: cache-sized on the host, enough to fill a GPU elsewhere.
 _HOST_CHUNK = 1 << 15
 _DEVICE_CHUNK = 1 << 23
 
+ZERO_ROW_COST = 1.0
+"""A row of zeros has a cosine of 0 with every centre."""
 
-def unit_rows(name: str, data: Data, check: bool) -> Array:
-    """The directions of `data.X`, rounded once to the dtype of centres."""
-    X, xp, (n, d) = data.X, data.xp, data.X.shape
-    size = _HOST_CHUNK if xp is np else _DEVICE_CHUNK
-    if data.spare_bytes is not None:
-        size = min(size, max(data.spare_bytes // 32, _HOST_CHUNK))
-    with np.errstate(all="ignore"):  # rows without a direction are reported below
-        if is_sparse(X):
-            rows, lengths = _unit_sparse(data, csr.runs(csr.lengths(X) + 1, size))
-        else:
-            rows, lengths = _unit_dense(data, list(chunks(n, size // d)))
-    if check:
-        least, most = to_host(xp.stack((xp.min(lengths), xp.max(lengths)))).tolist()
-        if not most < np.inf:
-            raise (sparse.not_finite if is_sparse(X) else not_finite)(name, X, data.first_row)
-        if least == 0:
-            raise ValueError(
-                f"{name} is zero in row {data.first_row + int(xp.argmin(lengths))}, which so has "
-                "no direction; drop such rows, or use metric='euclidean'"
-            )
-    return rows
+
+class Cosine(Metric):
+    """Spherical k-means (Dhillon and Modha, 2001): at unit length, |x - c|^2 = 2 (1 - cosine)."""
+
+    has_unit_length = True
+    cost_per_square = 0.5
+
+    def prepare(self, data: Data) -> Data:
+        """The rows' directions, rounded once to the dtype of centres.
+
+        A row of zeros is marked in `zero_rows`, and points along the first axis, so that it does
+        not tie with every centre. A row that is not finite stays so.
+        """
+        X, (n, d) = data.X, data.X.shape
+        size = _HOST_CHUNK if data.xp is np else _DEVICE_CHUNK
+        if data.spare_bytes is not None:
+            size = min(size, max(data.spare_bytes // 32, _HOST_CHUNK))
+        with np.errstate(all="ignore"):
+            if is_sparse(X):
+                rows, is_zero = _unit_sparse(data, csr.runs(csr.lengths(X) + 1, size))
+            else:
+                rows, is_zero = _unit_dense(data, list(chunks(n, size // d)))
+        has_none = data.xp is np and not is_zero.any()  # a device is not made to wait for this
+        return replace(data, X=rows, zero_rows=None if has_none else is_zero)
+
+    def project(self, data: Data, points: Array, fallback: Array) -> Array:
+        xp = data.xp
+        points, fallback = (xp.astype(each, data.wide, copy=False) for each in (points, fallback))
+        lengths = xp.sqrt(xp.sum(points * points, axis=1, keepdims=True))
+        return direction(xp.where, points, lengths, fallback, data.epsilons)
+
+    def distances(self, xp: Namespace, squares: Array) -> Array:
+        return squares * self.cost_per_square
+
+
+METRICS = {"euclidean": EUCLIDEAN, "cosine": Cosine()}
+
+
+def fill_zero_rows(data: Data, values: PerRow, fill: float) -> PerRow:
+    """Labels, costs or distances, with `fill` for the rows that have no direction."""
+    return values if data.zero_rows is None else data.map(_fill, values, data.zero_rows, fill)
+
+
+def _fill(part: Data, values: Array, is_zero: Array, fill: float) -> Array:
+    return part.xp.where(is_zero if values.ndim == 1 else is_zero[:, None], fill, values)
 
 
 def _unit_dense(data: Data, parts: list[slice]) -> tuple[Array, Array]:
-    """The rows, and for each a number that is 0 or not finite where its length is."""
     xp, X = data.xp, data.X
     is_writeable = not compat.is_jax_array(X)
     rows: Array = xp.empty(X.shape, dtype=data.dtype, device=data.device) if is_writeable else []
-    lengths = []
+    first_axis, are_zero = xp.astype(data.arange(X.shape[1]) == 0, data.dtype), []
     for part in parts:
-        block = xp.astype(X[part, :], data.wide)
-        peaks = None
-        if _may_overflow(data):
-            peaks = power_of_two(xp.max(xp.abs(block), axis=1, keepdims=True))
-            block /= peaks
-        lengths.append(xp.sqrt(xp.sum(block * block, axis=1, keepdims=True)))
-        block /= _divisors(data, lengths[-1], peaks)
+        block, units = xp.astype(X[part, :], data.wide), 1.0
+        if not is_safe_dtype(data, X):
+            units = power_of_two(xp.max(xp.abs(block), axis=1, keepdims=True))
+            block /= units
+        lengths = xp.sqrt(xp.sum(block * block, axis=1, keepdims=True))
+        block /= _divisors(data, lengths, units)
+        block, is_zero = xp.astype(block, data.dtype, copy=False), lengths == 0
+        if xp is not np or is_zero.any():
+            block = xp.where(is_zero, first_axis, block)
+        are_zero.append(is_zero[:, 0])
         if is_writeable:
-            rows[part, :] = xp.astype(block, data.dtype, copy=False)
+            rows[part, :] = block
         else:
-            rows.append(xp.astype(block, data.dtype, copy=False))
-    return rows if is_writeable else xp.concat(rows), xp.concat(lengths)
+            rows.append(block)
+    return rows if is_writeable else xp.concat(rows), xp.concat(are_zero)
 
 
 def _unit_sparse(data: Data, parts: list[slice]) -> tuple[Array, Array]:
     xp, X = data.xp, data.X
-    units, lengths, start = xp.empty(X.nnz, dtype=data.dtype), [], 0
+    stored, are_zero, start = xp.empty(X.nnz, dtype=data.dtype), [], 0
     for part in parts:
         rows, _, values = csr.entries(X[part])
-        count, peaks = part.stop - part.start, None
-        if _may_overflow(data):
+        count, units = part.stop - part.start, 1.0
+        if not is_safe_dtype(data, X):
             peaks = xp.zeros(count)
             # On the bits, since CuPy's atomic maximum of float64 rounds to float32.
             xp.maximum.at(peaks.view(xp.uint64), rows, xp.abs(values).view(xp.uint64))
-            peaks = power_of_two(peaks)
-            values = values / peaks[rows]
-        lengths.append(xp.sqrt(csr.sum_by(rows, values * values, count)))
-        units[start : start + values.size] = values / _divisors(data, lengths[-1], peaks)[rows]
+            units = power_of_two(peaks)
+            values = values / xp.take(units, rows)
+        lengths = xp.sqrt(csr.sum_by(rows, values * values, count))
+        are_zero.append(lengths == 0)
+        divisors = xp.where(are_zero[-1], 1.0, _divisors(data, lengths, units))
+        stored[start : start + values.size] = values / divisors[rows]
         start += values.size
-    return csr.with_values(X, units), xp.concat(lengths)
+    unit, is_zero = csr.with_values(X, stored), xp.concat(are_zero)
+    if count := int(xp.count_nonzero(is_zero)):
+        starts = xp.cumulative_sum(is_zero, dtype=X.indptr.dtype, include_initial=True)
+        ones, columns = xp.ones(count, dtype=data.dtype), xp.zeros(count, dtype=X.indices.dtype)
+        unit = unit + csr.build(ones, columns, starts, X.shape)
+    return unit, is_zero
 
 
-def _may_overflow(data: Data) -> bool:
-    """Whether squares may be out of range, so that rows must be scaled first."""
-    return data.wide != data.xp.float64 or dtype_name(data.X.dtype) == "float64"
+def _divisors(data: Data, lengths: Array, units: Array | float) -> Array:
+    """The lengths, but rows of unit length stay as they are: fitted centres keep their bits.
 
-
-def _divisors(data: Data, lengths: Array, peaks: Array | None) -> Array:
-    """The lengths, but rows of unit length stay as they are: fitted centres keep their bits."""
+    The rows have been divided by `units`, so that their squares are in range.
+    """
     xp, rounding = data.xp, UNIT_ROUNDINGS * data.epsilons[1]
-    scale = 1.0 if peaks is None else peaks
-    return xp.where(xp.abs(lengths * scale - 1) <= rounding, 1 / scale, lengths)
+    return xp.where(xp.abs(lengths * units - 1) <= rounding, 1 / units, lengths)

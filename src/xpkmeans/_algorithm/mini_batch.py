@@ -1,7 +1,7 @@
-"""Mini-batch k-means: each centre is a running mean of the rows that batches have given it."""
+"""Mini-batch k-means (Sculley, 2010): each centre is a running mean of the rows it was given."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from .._engines.base import ClusterStats, Engine
 from .._ops.data import Data, PerRow
-from .._ops.namespace import Array, to_host
-from .._ops.per_row import draw, first_cluster, spaced
-from .metrics import onto_sphere
+from .._ops.namespace import Array, chunks, to_host
+from .._ops.per_row import draw, first_cluster, spaced, total
+from .restarts import best_of
 from .update import update_for
 
 # Centres are judged by their masses only after this many rows for each: too few for a fair
@@ -25,9 +25,13 @@ _REACH = 0.1
 _RANDOM_PACE = 2
 # An average of fewer batches is too noisy to show that they no longer improve.
 _SETTLING_STEPS = 100
+# A draw by weight passes over all the weights, so it is made for this share of the rows at once.
+_DRAWN_SHARE = 1 / 16
+# From batch to batch, the place in each run moves on by the golden ratio, so rows repeat late.
+_GOLDEN_STEP = (5**0.5 - 1) / 2
 
 
-class State(NamedTuple):
+class RunningMeans(NamedTuple):
     centers: Array
     """(k, d), in the dtype `data.wide`, so that late and small steps are not rounded away."""
     masses: NDArray[np.float64]
@@ -46,17 +50,44 @@ class Stopping(NamedTuple):
 
 
 class Progress(NamedTuple):
-    state: State
+    state: RunningMeans
     n_steps: int
     cost: float
     """The mean cost of a row in the last batch."""
     smoothed_cost: float
 
 
+class Start(NamedTuple):
+    centers: Array
+    inertia: float
+    """On the sample that compares the starts."""
+
+
+def best_start(sample: Engine, starts: Iterable[Array]) -> Start:
+    """The centres of the lowest inertia on the sample's rows."""
+    inertias = ((start, total(sample.data, sample.assign(start)[1])) for start in starts)
+    return best_of({0: Start(start, float(inertia))} for start, inertia in inertias)[0]
+
+
+def draw_batches(
+    data: Data, size: int, count: int, rng: np.random.Generator
+) -> Iterator[NDArray[np.intp]]:
+    """The rows of `count` batches. Each has one from each of `size` equal runs of X's weight."""
+    n, places = data.X.shape[0], rng.random(size)
+    for group in chunks(count, 1 if data.weights is None else int(_DRAWN_SHARE * n) // size):
+        within = places + np.arange(group.start, group.stop)[:, None] * _GOLDEN_STEP
+        shares = (np.arange(1, size + 1) - (within - np.floor(within))) / size
+        if data.weights is None:
+            yield from np.ceil(shares * n).astype(np.intp) - 1
+        else:
+            drawn = draw(data, None, data.put(shares.ravel(), data.wide))
+            yield from to_host(drawn).reshape(shares.shape)
+
+
 def step(
-    engine: Engine, state: State, ratio: float, rng: np.random.Generator, pace: int = 1
-) -> tuple[State, float]:
-    """The state after the engine's rows, and their inertia about the tally's anchors.
+    engine: Engine, state: RunningMeans, ratio: float, rng: np.random.Generator, pace: int = 1
+) -> tuple[RunningMeans, float]:
+    """The state after the engine's rows, and their inertia about the anchors of their statistics.
 
     Centres with less than `ratio` of the largest mass are put to better use from time to time.
     """
@@ -64,18 +95,18 @@ def step(
     labels = engine.nearest(centers)
     if masses.all():
         stats = engine.set_labels(labels, centers)
-    else:  # a start may be so far from its rows that the tally must be taken again
+    else:  # a start may be so far from its rows that they must be summed again
         stats = update_for(engine, labels, centers).stats
         is_new = data.put(masses == 0) & (stats.members > 0)
         centers = data.xp.where(is_new[:, None], stats.anchors, centers)
     report = to_host(data.xp.concat((stats.weights, data.xp.sum(stats.scatter, keepdims=True))))
     centers = _pull(data, centers, data.put(masses / pace, data.wide), stats)
     masses, inertia = masses + report[:-1], float(report[-1])
-    if data.is_spherical:
+    if data.metric.has_unit_length:
         masses *= np.sqrt(to_host(data.xp.sum(centers * centers, axis=1)))
-        centers = onto_sphere(data, centers, state.centers)
+    centers = data.metric.project(data, centers, state.centers)
 
-    state = State(centers, masses, state.n_unjudged + data.X.shape[0])
+    state = RunningMeans(centers, masses, state.n_unjudged + data.X.shape[0])
     if state.n_unjudged >= _ROWS_PER_CENTER * len(masses) and inertia > 0:
         state = _move_light_centers(engine, state, labels, ratio, rng)
     return state, inertia
@@ -90,7 +121,7 @@ def run(
     watch: Callable[[Progress], None],
 ) -> Progress:
     """Step through random batches of unweighted rows until they end or a rule says to stop."""
-    now = Progress(State(start, np.zeros(start.shape[0])), 0, 0.0, 0.0)
+    now = Progress(RunningMeans(start, np.zeros(start.shape[0])), 0, 0.0, 0.0)
     lowest, n_idle = math.inf, 0
     for batch in batches:
         state, inertia = step(batch, now.state, ratio, rng, _RANDOM_PACE)
@@ -113,14 +144,14 @@ def run(
 
 
 def mean_variance(engine: Engine) -> float:
-    """That of the columns."""
+    """The variance of the rows, averaged over the columns."""
     data = engine.data
     whole = update_for(engine, first_cluster(data), data.rows(data.arange(1)))
     return float(whole.distortion / float(whole.stats.weights[0]) / data.X.shape[1])
 
 
 def _pull(data: Data, centers: Array, masses: Array, stats: ClusterStats) -> Array:
-    """The means of the tally's rows together with those masses at the centres."""
+    """The means of the summed rows together with those masses at the centres."""
     moved = stats.anchors - centers
     moved *= stats.weights[:, None]
     moved += stats.offsets
@@ -130,22 +161,23 @@ def _pull(data: Data, centers: Array, masses: Array, stats: ClusterStats) -> Arr
 
 
 def _move_light_centers(
-    engine: Engine, state: State, labels: PerRow, ratio: float, rng: np.random.Generator
-) -> State:
+    engine: Engine, state: RunningMeans, labels: PerRow, ratio: float, rng: np.random.Generator
+) -> RunningMeans:
     """The lightest go first, each towards a row that is drawn by its cost."""
     data, xp, (centers, masses, _), k = engine.data, engine.data.xp, state, len(state.masses)
     n_light = min(int(np.count_nonzero(masses < ratio * masses.max())), k - 1)
     if not n_light:
-        return State(centers, masses)
+        return RunningMeans(centers, masses)
     drawn = draw(data, engine.costs(centers, labels), spaced(data, rng, n_light))
     rows = data.put(np.unique(to_host(drawn)).tolist())
     donors = xp.take(centers, data.at(labels, rows), axis=0)
     places = donors + _REACH * (xp.astype(data.take(rows), data.wide) - donors)
-    if data.is_spherical:
-        places = onto_sphere(data, places, donors)
+    places = data.metric.project(data, places, donors)
 
     order, sources, masses = np.argsort(masses, kind="stable"), np.arange(k), masses.copy()
     light = order[: rows.shape[0]]
     sources[light] = k + np.arange(len(light))
     masses[light] = masses[order[n_light]]  # or they would be found light again at once
-    return State(xp.take(xp.concat((centers, places)), data.put(sources.tolist()), axis=0), masses)
+    return RunningMeans(
+        xp.take(xp.concat((centers, places)), data.put(sources.tolist()), axis=0), masses
+    )

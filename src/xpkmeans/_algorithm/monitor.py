@@ -37,10 +37,10 @@ Callback = Callable[[Iteration], object]
 class Monitor:
     def __init__(
         self,
-        callback: Callback | None,
-        progress: bool,
         export_centers: Callable[[Array], Array],
         export_distortion: Callable[[float], float],
+        callback: Callback | None = None,
+        progress: bool = False,
         problem: int | None = None,
         cancelled: threading.Event | None = None,
     ) -> None:
@@ -67,7 +67,13 @@ class Monitor:
 
     @property
     def is_watched(self) -> bool:
+        """Whether the caller sees every iteration."""
         return self._bar is not None or self._callback is not None
+
+    @property
+    def is_needed(self) -> bool:
+        """Whether `report` can have any effect."""
+        return self.is_watched or self._cancelled is not None
 
     def begin(self, phase: str, start: int) -> None:
         self._phase, self._start = phase, start

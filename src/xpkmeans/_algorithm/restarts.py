@@ -1,16 +1,17 @@
-"""A whole fit: seed, iterate, refine, and keep the best of the starts."""
+"""A whole fit: seed, iterate and refine each start, and keep the best."""
 
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from typing import Literal, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from .._engines.base import Engine
+from .._engines.base import Engine, Update
 from .._ops.data import Data, PerRow
-from .._ops.namespace import Array
+from .._ops.namespace import Array, share, to_host
 from .._ops.pairwise import TIE
 from .._ops.scatter import clusters_of, count_labels
-from .lloyd import Rules, Run
+from .lloyd import Rules, Run, lloyd
+from .metrics import fill_zero_rows
 from .monitor import Monitor
 from .refinement.deep import search_deeply
 from .refinement.line import solve_line
@@ -19,17 +20,20 @@ from .refinement.swaps import swap_centers
 from .seeding import RANDOM_SEEDINGS, SEEDINGS
 
 
-@dataclass(frozen=True, slots=True)
-class Plan:
+class FitOptions(NamedTuple):
     k: int
+    seeding: str | None
+    """The name of one, or None if the starts are given."""
     n_init: int
+    """How many starts there are."""
     seed: int
+    """Stacked problem p has `seed + p`."""
     refine: Literal["auto"] | bool
     rules: Rules
 
 
-class Outcome(NamedTuple):
-    """What a fit has reached, in the engine's units."""
+class Fit(NamedTuple):
+    """What a start has reached, in the engine's units."""
 
     centers: Array
     labels: PerRow
@@ -41,88 +45,143 @@ class Outcome(NamedTuple):
     n_empty: int
 
 
-def fit(engine: Engine, init: str | Array, plan: Plan, monitor: Monitor) -> Search:
-    """The search that ended with the lowest inertia."""
-    winner = _search(engine, init, plan, 0, monitor)
-    for start in range(1, count_starts(init, plan)):
-        if monitor.stopped:
-            break
-        search = _search(engine, init, plan, start, monitor)
-        if beats(search.best.inertia, winner.best.inertia):
-            winner = search
-    return winner
+class _Scored(Protocol):
+    @property
+    def inertia(self) -> float: ...
 
 
-def beats(inertia: float, earlier: float) -> bool:
-    """Starts often end in one partition, and rounding must not choose among its numberings."""
-    return inertia < (1 - TIE) * earlier
+Scored = TypeVar("Scored", bound=_Scored)
 
 
-def count_starts(init: str | Array, plan: Plan) -> int:
-    return plan.n_init if isinstance(init, str) and init in RANDOM_SEEDINGS else 1
+def count_starts(seeding: str, n_init: int) -> int:
+    """A seeding that draws no random numbers would give the same start again."""
+    return n_init if seeding in RANDOM_SEEDINGS else 1
 
 
-def seed(
-    engine: Engine, name: str, plan: Plan, start: int, monitor: Monitor
-) -> tuple[Array, np.random.Generator]:
-    """A start's centres, and its random numbers from there on."""
-    rng = _random_numbers(plan, start)
-    monitor.begin("seeding", start)
-    engine.reset()  # frees the last start's bounds
-    return SEEDINGS[name](engine, plan.k, rng), rng
-
-
-def is_refined(name: str | None, plan: Plan, converged: bool) -> bool:
-    # A run that `max_iter` cut short is in no local minimum yet.
-    return plan.refine is True or (plan.refine == "auto" and name == "auto" and converged)
-
-
-def finish(
+def fit(
     engine: Engine,
-    run: Run,
-    name: str | None,
-    plan: Plan,
+    starts: Array | None,
+    options: FitOptions,
+    monitors: Sequence[Monitor],
+    engine_of: Callable[[int], Engine] | None = None,
+) -> list[Fit]:
+    """The best fit of each of the engine's problems, which have a monitor each.
+
+    `starts` holds the given starts one after another, if there is no seeding. Seeding, repairs and
+    refinement differ too much between stacked problems to share passes, so they run on the engine
+    that `engine_of` makes for one.
+    """
+    return best_of(
+        _fit_start(engine, starts, options, start, monitors, engine_of or (lambda _: engine))
+        for start in range(options.n_init)
+        if not all(monitor.stopped for monitor in monitors)
+    )
+
+
+def best_of(starts: Iterable[dict[int, Scored]]) -> list[Scored]:
+    """For each problem, the entry of the lowest inertia. The first start has them all."""
+    winners: dict[int, Scored] = {}
+    for start in starts:
+        for problem, entry in start.items():
+            # Starts often end in one partition, and rounding must not choose among its numberings.
+            if problem not in winners or entry.inertia < (1 - TIE) * winners[problem].inertia:
+                winners[problem] = entry
+    return list(winners.values())
+
+
+def _fit_start(
+    engine: Engine,
+    starts: Array | None,
+    options: FitOptions,
     start: int,
-    rng: np.random.Generator | None,
-    monitor: Monitor,
-) -> Search:
-    """Carry a start's run to its end, and refine it. `rng` is its seeding's, if it had one."""
-    monitor.begin("lloyd", start)
-    search = Search(engine, run, plan.rules, monitor)
-    if is_refined(name, plan, search.best.converged):
-        monitor.begin("refine", start)
-        swap_centers(search)
-    if plan.refine is True and engine.data.X.shape[1] == 1:
+    monitors: Sequence[Monitor],
+    engine_of: Callable[[int], Engine],
+) -> dict[int, Fit]:
+    """One start of each problem that its callback has not ended."""
+    b, live = len(monitors), {p: one for p, one in enumerate(monitors) if not one.stopped}
+    is_random = options.seeding is not None or options.refine is True
+    rngs = {p: np.random.default_rng((options.seed + p, start)) for p in live if is_random}
+    if options.seeding is None:
+        centers = share(starts, start, options.n_init)
+    else:
+        seeds = {}
+        for p, monitor in live.items():
+            monitor.begin("seeding", start)
+            seeds[p] = SEEDINGS[options.seeding](engine_of(p), options.k, rngs[p])
+        any_seeds = next(iter(seeds.values()))  # a stack needs centres for those that have ended
+        centers = engine.data.xp.concat([seeds.get(p, any_seeds) for p in range(b)])
+
+    runs = {}
+    for p, monitor in live.items():
+        monitor.begin("lloyd", start)
+        runs[p] = Run(monitor.report if monitor.is_needed else None, monitor.is_watched)
+    engine.reset()
+    update = lloyd(engine, centers, runs, options.rules)
+    fits = _split_stack(engine, update, runs) if b > 1 else {}
+    for p, run in runs.items():
+        if p in fits and not _is_refined(options, run):
+            continue
+        own = engine_of(p)
+        if b > 1:
+            run.is_labelled = False  # on its own engine
+            update = lloyd(own, run.centers, {0: run}, options.rules)
+        search = Search(own, run, update, options.rules, live[p])
+        if _is_refined(options, run):
+            live[p].begin("refine", start)
+            _refine(search, rngs[p] if options.refine is True else None)
+        own.reset()  # makes room for the labels
+        fits[p] = _as_fit(search)
+    return {p: fits[p] for p in live}
+
+
+def _is_refined(options: FitOptions, run: Run) -> bool:
+    # A run that `max_iter` cut short is in no local minimum yet.
+    is_default = options.refine == "auto" and options.seeding == "auto"
+    return options.refine is True or (is_default and run.converged)
+
+
+def _refine(search: Search, rng: np.random.Generator | None) -> None:
+    """Repair clear local minima. With random numbers, go on to search deeply."""
+    swap_centers(search)
+    if rng and search.data.X.shape[1] == 1:
         solve_line(search)
-    elif plan.refine is True:
-        search_deeply(search, rng or _random_numbers(plan, start))
-    return search
+    elif rng:
+        search_deeply(search, rng)
 
 
-def outcome_of(search: Search) -> Outcome:
+def _as_fit(search: Search) -> Fit:
     best = search.best
-    counts = count_rows(search.data, best.labels, best.members)
-    return Outcome(
-        best.centers, best.labels, counts, best.inertia,
+    labels, counts = _final_labels(search.data, best.labels, best.members)
+    return Fit(
+        best.centers, labels, counts, best.inertia,
         search.distortion, best.converged, search.n_relocated, best.n_empty,
     )  # fmt: skip
 
 
-def count_rows(data: Data, labels: PerRow, members: Array) -> Array:
+def _split_stack(engine: Engine, update: Update, runs: dict[int, Run]) -> dict[int, Fit]:
+    """The fits of the runs that ended within the stack."""
+    data, xp, b, labels = engine.data, engine.data.xp, engine.data.n_problems, engine.labels
+    engine.reset()
+    costs = data.weigh(engine.costs(update.before, labels))
+    inertias = to_host(xp.sum(xp.reshape(costs, (b, -1)), axis=1)).tolist()
+    labels, counts = _final_labels(data, labels, update.stats.members)
+    return {
+        p: Fit(
+            run.centers, share(labels, p, b), share(counts, p, b), inertias[p],
+            run.distortion, run.converged, 0, 0,
+        )
+        for p, run in runs.items()
+        if run.is_labelled
+    }  # fmt: skip
+
+
+def _final_labels(data: Data, labels: PerRow, members: Array) -> tuple[PerRow, Array]:
+    """The labels as the caller gets them, and the rows in each cluster whatever their weights."""
     if data.weights is None and data.wide == data.xp.float64:  # float32 counts only to 2^24
-        return data.xp.astype(members, data.xp.int64)
-    return data.add(_count_labels, labels, members.shape[0])
+        return labels, data.xp.astype(members, data.xp.int64)
+    labels = fill_zero_rows(data, labels, 0)
+    return labels, data.add(_count_labels, labels, members.shape[0])
 
 
 def _count_labels(part: Data, labels: Array, k: int) -> Array:
     return count_labels(clusters_of(part, labels, k), k)
-
-
-def _random_numbers(plan: Plan, start: int) -> np.random.Generator:
-    return np.random.default_rng((plan.seed, start))
-
-
-def _search(engine: Engine, init: str | Array, plan: Plan, start: int, monitor: Monitor) -> Search:
-    name = init if isinstance(init, str) else None
-    centers, rng = (init, None) if name is None else seed(engine, name, plan, start, monitor)
-    return finish(engine, Run(centers), name, plan, start, rng, monitor)

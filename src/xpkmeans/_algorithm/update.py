@@ -1,61 +1,89 @@
-"""From a tally to the clusters' means and their sums of squares."""
+"""Lloyd's update step: from cluster statistics to the means and their sums of squares."""
 
-from typing import NamedTuple
+from collections.abc import Collection
 
 import numpy as np
 
-from .._engines.base import ClusterStats, Engine
-from .._ops.data import Data
+from .._engines.base import ClusterStats, Engine, Update, read_figures
+from .._ops.data import Data, PerRow
 from .._ops.formulas import is_imprecise, is_precise, mean, scatter_change
-from .._ops.namespace import Array, chunks, to_host
-from .metrics import onto_sphere
+from .._ops.namespace import Array, chunks
 
-# Every retake gains some 40 bits, so this many cross the whole range of float64.
-_MAX_RETAKES = 60
+# Summing again gains some 40 bits each time, so this many times cross the range of float64.
+_MOST_RESUMS = 60
 # On the host, more values of centres than this are worked on in blocks that stay in cache.
 _BLOCK_VALUES = 1 << 15
 
 
-class Review(NamedTuple):
-    errors: Array
-    report: Array
-    """What the host reads: the distortion, the scatter, the clusters that are blurred and that are
-    empty, and the rows that moved. Each is given for every problem in turn."""
+class MeanRule:
+    """The `UpdateRule` of k-means. Stacked problems that have ended keep their centres."""
+
+    def __init__(self, data: Data) -> None:
+        self._data, self._n_running = data, data.n_problems
+        if data.n_problems > 1:
+            self._is_running = data.xp.ones(data.n_problems, dtype=data.xp.bool, device=data.device)
+
+    def restrict_to(self, running: Collection[int]) -> None:
+        """From now on, only the centres of these stacked problems move."""
+        data = self._data
+        if len(running) < self._n_running:
+            self._n_running, mask = len(running), [p in running for p in range(data.n_problems)]
+            self._is_running &= data.put(mask, data.xp.bool)  # in place: a recording may read it
+
+    def means(self, stats: ClusterStats, before: Array) -> Array:
+        data, xp, b = self._data, self._data.xp, self._data.n_problems
+        centers = _means(data, stats, before)
+        if b == 1:
+            return centers
+        is_moving = self._is_running & (xp.reshape(stats.moved, (b,)) > 0)
+        before = xp.reshape(xp.astype(before, centers.dtype, copy=False), (b, -1))
+        chosen = xp.where(is_moving[:, None], xp.reshape(centers, (b, -1)), before)
+        return xp.reshape(chosen, centers.shape)
+
+    def measure(self, stats: ClusterStats, centers: Array) -> tuple[Array, Array]:
+        data, xp = self._data, self._data.xp
+        errors, squares = _errors(data, stats, centers)
+        imprecise = is_imprecise(stats.scatter, errors, stats.weights, squares)
+        flags = xp.concat((imprecise, stats.members == 0))
+        columns = xp.concat((errors, stats.scatter, xp.astype(flags, data.wide)))
+        totals = xp.sum(xp.reshape(columns, (4 * data.n_problems, -1)), axis=1)
+        return errors, xp.concat((totals, xp.reshape(stats.moved, (-1,))))
 
 
-class Update(NamedTuple):
-    """A partition's means, and what the host needs to know about it."""
-
-    stats: ClusterStats
-    centers: Array
-    """(k, d): the means, rounded to the dtype of centres. An empty cluster keeps its anchor."""
-    errors: Array
-    """(k,): each cluster's sum of squares about its centre."""
-    distortion: float
-    n_empty: int
-    n_moved: int
+def update_for(engine: Engine, labels: PerRow, anchors: Array) -> Update:
+    """Give the engine these labels, and find their means. `anchors` should lie near them."""
+    rule = MeanRule(engine.data)
+    return make_precise(engine, rule, _update(rule, engine.set_labels(labels, anchors), anchors))
 
 
-def means(data: Data, stats: ClusterStats, before: Array) -> Array:
-    """The best centres for the tally's partition, to follow the centres `before`."""
+def make_precise(engine: Engine, rule: MeanRule, update: Update) -> Update:
+    """`update`, summed again about its own means for as long as too many bits have cancelled."""
+    data = engine.data
+    for _ in range(_MOST_RESUMS):
+        if all(is_precise(one.distortion, one.scatter, one.n_imprecise) for one in update.problems):
+            break
+        moved = data.put([one.n_moved for one in update.problems], data.wide)
+        stats = engine.set_labels(engine.labels, update.centers)._replace(moved=moved)
+        again = _update(rule, stats, update.centers)
+        update = again._replace(before=update.before, fused=update.fused)
+    return update
+
+
+def _update(rule: MeanRule, stats: ClusterStats, before: Array) -> Update:
+    centers = rule.means(stats, before)
+    errors, figures = rule.measure(stats, centers)
+    return Update(before, stats, centers, errors, read_figures(figures))
+
+
+def _means(data: Data, stats: ClusterStats, before: Array) -> Array:
     xp = data.xp
     if blocks := _blocks(data, stats, before):
-        return xp.concat([means(data, *block) for block in blocks])
+        return xp.concat([_means(data, *block) for block in blocks])
     is_filled = stats.members > 0
     centers = mean(stats.anchors, stats.offsets, xp.where(is_filled, stats.weights, 1.0)[:, None])
-    if data.is_spherical:
-        centers = onto_sphere(data, xp.where(is_filled[:, None], centers, 0.0), before)
-    return xp.astype(centers, data.dtype, copy=False)
-
-
-def review(data: Data, stats: ClusterStats, centers: Array) -> Review:
-    xp = data.xp
-    errors, squares = _errors(data, stats, centers)
-    blurred = is_imprecise(stats.scatter, errors, stats.weights, squares)
-    flags = xp.concat((blurred, stats.members == 0))
-    columns = xp.concat((errors, stats.scatter, xp.astype(flags, data.wide)))
-    totals = xp.sum(xp.reshape(columns, (4 * data.n_problems, -1)), axis=1)
-    return Review(errors, xp.concat((totals, xp.reshape(stats.moved, (-1,)))))
+    if data.metric.has_unit_length:  # an empty cluster has no direction, and so stays `before`
+        centers = xp.where(is_filled[:, None], centers, 0.0)
+    return xp.astype(data.metric.project(data, centers, before), data.dtype, copy=False)
 
 
 def _errors(data: Data, stats: ClusterStats, centers: Array) -> tuple[Array, ...]:
@@ -79,39 +107,3 @@ def _blocks(data: Data, stats: ClusterStats, centers: Array) -> list[tuple[Clust
         (ClusterStats._make([*(field[part] for field in stats[:-1]), stats.moved]), centers[part])
         for part in chunks(k, _BLOCK_VALUES // d)
     ]
-
-
-def settle(engine: Engine, stats: ClusterStats, centers: Array, verdict: Review) -> Update:
-    """Read a review: one small read, unless the moments must be taken again."""
-    return settle_each(engine, stats, centers, verdict)[0]
-
-
-def settle_each(
-    engine: Engine, stats: ClusterStats, centers: Array, verdict: Review
-) -> list[Update]:
-    """The same for each of stacked problems. Their updates share the whole stack's arrays."""
-    figures = to_host(verdict.report).tolist()
-    b = len(figures) // 5
-    n_empty, n_moved = figures[3 * b : 4 * b], figures[4 * b :]
-    for _ in range(_MAX_RETAKES):
-        if all(map(is_precise, figures[:b], figures[b:], figures[2 * b :])):
-            break
-        stats, centers, verdict = _take(engine, engine.labels, centers)
-        figures = to_host(verdict.report).tolist()
-    return [
-        Update(
-            stats, centers, verdict.errors, max(figures[i], 0.0), int(n_empty[i]), int(n_moved[i])
-        )
-        for i in range(b)
-    ]
-
-
-def update_for(engine: Engine, labels: Array, anchors: Array) -> Update:
-    """The update for given labels. `anchors` should lie near their clusters."""
-    return settle(engine, *_take(engine, labels, anchors))
-
-
-def _take(engine: Engine, labels: Array, anchors: Array) -> tuple[ClusterStats, Array, Review]:
-    stats = engine.set_labels(labels, anchors)
-    centers = means(engine.data, stats, anchors)
-    return stats, centers, review(engine.data, stats, centers)

@@ -1,1 +1,6 @@
-"""The public calls: each checks its arguments, opens a dataset, runs the algorithm and hands back."""
+"""The public calls. Each checks its arguments, opens a dataset, runs the algorithm and hands back.
+
+kmeans, assign, batched, mini_batch   the calls; start with `kmeans`
+scheduling                            how the problems of a batch share the machine
+options, result, config               arguments, results, and `show_config`
+"""

@@ -1,30 +1,35 @@
 """`kmeans_batched`."""
 
 import threading
-from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from .._algorithm.footprint import assign_bytes
-from .._algorithm.lockstep import fit_together
+from .._algorithm.footprint import assign_bytes, fit_bytes
 from .._algorithm.monitor import Callback, Monitor
-from .._algorithm.restarts import Outcome, fit, outcome_of
-from .._boundary.problems import Batch, as_batch, naming, prepare_stack
-from .._calls.fitting import Request, check_request, demand_of, prepare_fit, too_few_rows
+from .._algorithm.restarts import Fit, fit
 from .._input.arrays import shaped
-from .._input.budget import Demand
-from .._input.dataset import Prepared
+from .._input.dataset import Dataset
 from .._input.placement import Placement
+from .._input.stacks import Batch, as_batch, engine_of, naming, open_stack
 from .._input.transfer import like
 from .._input.warnings import warn
 from .._ops.namespace import Array
-from .kmeans import DEFAULT_TOL
+from . import options
+from .kmeans import (
+    DEFAULT_TOL,
+    Request,
+    check_request,
+    open_for_fit,
+    too_few_rows,
+    warn_of_zero_rows,
+)
 from .result import BatchedKMeansResult
 from .scheduling import Part, Work, run_batch
 
 
+@options.eager
 def kmeans_batched(
     X: Any,
     k: int,
@@ -40,6 +45,7 @@ def kmeans_batched(
     device: str = "auto",
     engine: Literal["auto", "portable"] = "auto",
     memory_limit: int | None = None,
+    n_threads: int | None = None,
     random_state: int | np.random.Generator | np.random.RandomState | None = None,
     callback: Callback | None = None,
     progress: bool = False,
@@ -59,39 +65,36 @@ def kmeans_batched(
         problem's fit.
     progress : bool
         Show a bar of finished problems.
-    n_init, max_iter, tol, refine, metric, on_empty, device, engine, memory_limit : as for `kmeans`
+    n_init, max_iter, tol, refine, metric, on_empty : as for `kmeans`
+    device, engine, memory_limit, n_threads : as for `kmeans`
 
     Returns
     -------
     BatchedKMeansResult
         It unpacks as `centers, labels, distortion`, each with an entry for every problem.
+
+    Examples
+    --------
+    >>> kmeans_batched([[[0], [2]], [[10], [16]]], 1).inertia
+    array([ 2., 18.])
     """
     X = as_batch("X", X)
     request = check_request(
-        tuple(X.shape),
-        k,
-        init=init,
-        n_init=n_init,
-        max_iter=max_iter,
-        tol=tol,
-        refine=refine,
-        metric=metric,
-        on_empty=on_empty,
-        memory_limit=memory_limit,
-        random_state=random_state,
-        callback=callback,
-        progress=progress,
-    )
+        tuple(X.shape), k, init, n_init, max_iter, tol, refine, metric, on_empty, random_state,
+        callback, progress,
+    )  # fmt: skip
+    resources = options.resources(device, engine, memory_limit, n_threads)
     if sample_weight is not None:
         meaning = "a weight for each row of each problem"
         sample_weight = shaped("sample_weight", sample_weight, tuple(X.shape[:2]), meaning)
-    batch, k = Batch(X, sample_weight, None if request.init_name else request.init), request.plan.k
+    batch, k = Batch(X, sample_weight, request.starts), request.options.k
     jobs = partial(_fit_alone, batch, request), partial(_fit_stack, batch, request)
     # A callback belongs on the caller's thread, and a share of the limit would vary with the cores.
-    may_overlap = request.callback is None and request.memory_limit is None
+    may_overlap = request.callback is None and resources.memory_limit is None
     work = Work(batch, k, *jobs, may_overlap, request.progress)
-    ((centers, labels, counts), notes), place = run_batch(work, request.passes, device, engine)
+    ((centers, labels, counts), notes), place = run_batch(work, request.passes, resources)
 
+    warn_of_zero_rows(sum(note.n_zero_rows for note in notes))
     if short := [p for p, note in enumerate(notes) if note.n_empty]:
         others = f" (likewise in {len(short) - 1} more)" if short[1:] else ""
         warn(f"in problem {short[0]}{others}, {too_few_rows(k, notes[short[0]].n_empty)}")
@@ -118,6 +121,8 @@ class _Note(NamedTuple):
     n_relocated: int
     n_empty: int
     engine: str
+    n_zero_rows: int
+    """A stack counts them all at its first problem."""
 
 
 def _fit_alone(
@@ -127,69 +132,60 @@ def _fit_alone(
     problem: int,
     cancelled: threading.Event | None,
 ) -> Part:
-    X, weights, centers = batch.problem(problem)
-    request = replace(request, init=request.init_name or centers)
+    X, weights, starts = batch.problem(problem)
     with naming(problem):
-        ready = prepare_fit(placement, X, weights, request)
-    plan = replace(request.plan, seed=request.plan.seed + problem)
-    monitor = _monitor(request, ready, problem, cancelled)
-    search = fit(ready.engine, request.init_name or ready.centers, plan, monitor)
-    ready.engine.reset()  # makes room for the labels
-    return _export([outcome_of(search)], [ready])
+        dataset = open_for_fit(X, weights, request._replace(starts=starts), placement)
+    exports = dataset.export_centers, dataset.export_total
+    monitor = Monitor(*exports, request.callback, problem=problem, cancelled=cancelled)
+    own = request.options._replace(seed=request.options.seed + problem)
+    fits = fit(dataset.engine, dataset.centers, own, [monitor])
+    with naming(problem):
+        return _export(fits, dataset)
 
 
 def _fit_stack(
-    batch: Batch, request: Request, stack_site: Placement, placement: Placement, problems: range
+    batch: Batch, request: Request, placement: Placement, problems: range
 ) -> Part | None:
-    count, (_, n, d), plan = len(problems), batch.X.shape, request.plan
-    # One problem may be at work alone, while each start's outcomes are held for all of them.
-    own_bytes = demand_of(*batch.problem(0)[:2], request).own_bytes
-    own_bytes += count * (plan.n_init + 1) * assign_bytes(n, d, plan.k)
-    stack = prepare_stack(
-        batch.part(problems),
-        stack_site,
-        Demand(count * plan.k, own_bytes, request.memory_limit),
-        is_spherical=request.is_spherical,
-        centers_name="init",
-    )
+    (_, n, d), k = batch.X.shape, request.options.k
+    # One problem may be at work alone, while each start's fits are held for all of them.
+    own_bytes = fit_bytes(n, d, request.options, batch.weights is not None)
+    own_bytes += len(problems) * (request.options.n_init + 1) * assign_bytes(n, d, k)
+    part = batch.part(problems)
+    stack = open_stack(part, placement, request.metric, k, own_bytes, centers_name="init")
     if stack is None:
         return None
-    units = [stack.units(index) for index in range(count)]
-    outcomes = fit_together(
-        stack.ready.engine,
-        partial(stack.alone, placement.make_engine),
-        request.init_name or stack.ready.centers,
-        replace(plan, seed=plan.seed + problems.start),
-        [_monitor(request, ready, p) for ready, p in zip(units, problems, strict=True)],
+    monitors = [
+        Monitor(
+            stack.export_centers,
+            partial(stack.export_total, problem=index),
+            request.callback,
+            problem=p,
+        )
+        for index, p in enumerate(problems)
+    ]
+    own = request.options._replace(seed=request.options.seed + problems.start)
+    return _export(
+        fit(stack.engine, stack.centers, own, monitors, partial(engine_of, stack, placement)), stack
     )
-    return _export(outcomes, units)
 
 
-def _monitor(
-    request: Request, ready: Prepared, problem: int, cancelled: threading.Event | None = None
-) -> Monitor:
-    exports = ready.export_centers, ready.restore_total
-    return Monitor(request.callback, False, *exports, problem=problem, cancelled=cancelled)
-
-
-def _export(outcomes: list[Outcome], units: list[Prepared]) -> Part:
-    """`units` differ only in their weights."""
-    ready, data = units[0], units[0].engine.data
-    rows = [(one.centers, data.join(one.labels), one.counts) for one in outcomes]
+def _export(fits: list[Fit], dataset: Dataset) -> Part:
+    data, model = dataset.data, dataset.X.model
+    rows = [(one.centers, data.join(one.labels), one.counts) for one in fits]
     centers, labels, counts = (_stack(data.xp, arrays) for arrays in zip(*rows, strict=True))
     notes = [
         _Note(
-            own.restore_total(one.inertia),
-            np.array([own.restore_total(total) for total in one.distortion]),
+            dataset.export_total(one.inertia, p),
+            np.array([dataset.export_total(total, p) for total in one.distortion]),
             one.converged,
             one.n_relocated,
             one.n_empty,
-            ready.engine.name,
+            dataset.engine.name,
+            0 if p else dataset.n_zero_rows,
         )
-        for one, own in zip(outcomes, units, strict=True)
+        for p, one in enumerate(fits)
     ]
-    model = ready.X.model
-    return Part((ready.export_centers(centers), like(labels, model), like(counts, model)), notes)
+    return Part((dataset.export_centers(centers), like(labels, model), like(counts, model)), notes)
 
 
 def _stack(xp: Any, arrays: tuple[Array, ...]) -> Array:

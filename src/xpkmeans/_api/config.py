@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator
 
 from .._input import gpu
+from .._runtime.availability import kernel_problem
 
 _REQUIRED = ("numpy", "array-api-compat", "numba", "llvmlite")
 _OPTIONAL = ("triton", "torch", "jax")
@@ -15,6 +16,12 @@ def show_config() -> None:
     """Print versions, threads, the vector width, the devices, and why any engine is unavailable.
 
     It tries each GPU as a first fit would, so it starts CUDA and may take some seconds.
+
+    Examples
+    --------
+    >>> show_config()  # doctest: +ELLIPSIS
+    versions
+      xpkmeans: ...
     """
     for title, entries in (("versions", _versions()), ("cpu", _cpu()), ("gpu", _gpus())):
         print(title)
@@ -42,12 +49,12 @@ def _versions() -> Iterator[tuple[str, str]]:
 
 
 def _cpu() -> Iterator[tuple[str, str]]:
-    try:
-        from .._engines.cpu import describe
-    except ImportError as error:
-        yield "engine", f"unavailable: {error}; reinstall Numba, or pass engine='portable'"
-    else:
-        yield from describe().items()
+    if problem := kernel_problem():
+        yield "engine", f"unavailable, so the portable engine is used: {problem.cause}"
+        return
+    from .._engines.cpu import describe
+
+    yield from describe().items()
 
 
 def _gpus() -> Iterator[tuple[str, str]]:

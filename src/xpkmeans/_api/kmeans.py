@@ -1,25 +1,34 @@
-"""`kmeans` and `assign`."""
+"""`kmeans`."""
 
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from .._algorithm.monitor import Callback
-from .._calls.batched_assigning import assign_batched
-from .._calls.fitting import check_request, fit_on
-from .._input.arrays import as_matrix, as_real_array, check_shape
-from .._input.placement import run_placed
-from .._input.source import as_source, as_weights
+from .._algorithm.empty import REPAIRS
+from .._algorithm.footprint import fit_bytes
+from .._algorithm.lloyd import Rules
+from .._algorithm.monitor import Callback, Monitor
+from .._algorithm.restarts import Fit, FitOptions, count_starts, fit
+from .._algorithm.seeding import SEEDINGS
+from .._input.arrays import shaped
+from .._input.dataset import Dataset, open_dataset
+from .._input.placement import Placement, Resources, run_placed
+from .._input.source import Source, as_source, as_weights
+from .._input.transfer import like
+from .._input.warnings import warn
+from .._ops.data import Metric
 from .._ops.namespace import Array
 from . import options
-from .assign import assign_on
 from .result import KMeansResult
 
 DEFAULT_TOL = 2e-5
-"""The largest to end within 0.2% of scikit-learn's default inertia (benchmarks/cpu_tol.py)."""
+"""The largest to end within 0.2% of scikit-learn's default inertia (`python -m benchmarks tol`)."""
+
+_TYPICAL_ITERATIONS = 25
 
 
+@options.eager
 def kmeans(
     X: Any,
     k: int,
@@ -35,6 +44,7 @@ def kmeans(
     device: str = "auto",
     engine: Literal["auto", "portable"] = "auto",
     memory_limit: int | None = None,
+    n_threads: int | None = None,
     random_state: int | np.random.Generator | np.random.RandomState | None = None,
     callback: Callback | None = None,
     progress: bool = False,
@@ -64,11 +74,13 @@ def kmeans(
     on_empty : "farthest" or "split"
         An empty cluster takes the row farthest from its centre, or half of the worst cluster.
     device : "auto", "cpu", "cuda" or "cuda:N"
-        "auto" leaves device arrays where they are, and moves host arrays to a GPU when that pays.
+        "auto" leaves device arrays where they are, and moves host arrays to a faster GPU.
     engine : "auto" or "portable"
         "portable" uses array API operations alone.
     memory_limit : int or None
         Bytes of working memory, X and the result aside. To stay within it, X is taken in chunks.
+    n_threads : int or None
+        The most CPU threads. By default, the cores that the process may use.
     random_state : int, Generator, RandomState or None
     callback : callable
         Receives an `Iteration` after each one. Returning True ends the fit.
@@ -79,65 +91,141 @@ def kmeans(
     -------
     KMeansResult
         It unpacks as `centers, labels, distortion`. Arrays have the type and device of `X`.
+
+    Examples
+    --------
+    >>> centers, labels, distortion = kmeans([[0], [2], [10], [12]], 2, random_state=0)
+    >>> centers[labels].ravel()
+    array([ 1.,  1., 11., 11.])
     """
     X = as_source(X)
     request = check_request(
-        X.shape,
-        k,
-        init=init,
-        n_init=n_init,
-        max_iter=max_iter,
-        tol=tol,
-        refine=refine,
-        metric=metric,
-        on_empty=on_empty,
-        memory_limit=memory_limit,
-        random_state=random_state,
-        callback=callback,
-        progress=progress,
-    )
+        X.shape, k, init, n_init, max_iter, tol, refine, metric, on_empty, random_state,
+        callback, progress,
+    )  # fmt: skip
     weights = None if sample_weight is None else as_weights(sample_weight, X)
-    job = partial(fit_on, X=X, weights=weights, request=request)
-    return run_placed(job, X, request.plan.k, request.passes, device, engine)
+    return run_fit(X, weights, request, options.resources(device, engine, memory_limit, n_threads))
 
 
-def assign(
-    X: Any,
-    centers: Any,
-    *,
-    metric: Literal["euclidean", "cosine"] = "euclidean",
-    device: str = "auto",
-    engine: Literal["auto", "portable"] = "auto",
-    memory_limit: int | None = None,
-    check_finite: bool = True,
-) -> tuple[Array, Array]:
-    """Find the nearest of `centers` for each row of `X`.
+class Request(NamedTuple):
+    """The arguments that say what fit is wanted, checked."""
 
-    Parameters
-    ----------
-    X : (n, d) array of any library, data frame or nested list
-    centers : (k, d) array, on any device
-        With (b, k, d) centres, X is a batch of shape (b, n, d), and the results are (b, n).
-    metric, device, engine, memory_limit : as for `kmeans`
-    check_finite : bool
-        With False, NaN and infinity are not looked for, and the CUDA engine queues its work
-        without waiting for the GPU. A row that is not finite then gets an arbitrary label.
+    options: FitOptions
+    starts: Array | None
+    """The given starts, one after another."""
+    metric: Metric
+    callback: Callback | None
+    progress: bool
 
-    Returns
-    -------
-    labels : (n,) int32, the lowest index on a tie
-    costs : (n,) squared distances to those centres, or 1 - cosine
-    """
-    checked: dict[str, Any] = {
-        "is_spherical": options.is_cosine(metric),
-        "memory_limit": options.memory_limit(memory_limit),
-        "check_finite": options.flag("check_finite", check_finite),
-    }
-    centers = as_real_array("centers", centers)
-    if centers.ndim == 3:
-        return assign_batched(X, centers, device, engine, **checked)
-    X, centers = as_source(X), as_matrix("centers", centers)
-    k = centers.shape[0]
-    check_shape("centers", centers, (k, X.shape[1]), "the columns of X")
-    job = partial(assign_on, X=X, centers=centers, **checked)
-    return run_placed(job, X, k, 1, device, engine)
+    @property
+    def passes(self) -> int:
+        """About how many passes over X it will take."""
+        return self.options.n_init * min(self.options.rules.max_iter, _TYPICAL_ITERATIONS)
+
+
+def check_request(
+    shape: tuple[int, ...],
+    k: Any,
+    init: Any,
+    n_init: Any,
+    max_iter: Any,
+    tol: Any,
+    refine: Any,
+    metric: Any,
+    on_empty: Any,
+    random_state: Any,
+    callback: Any,
+    progress: Any,
+) -> Request:
+    """`shape` is that of X. Any leading axes are expected of `init` too."""
+    *batch, n, d = shape
+    k = options.integer("k", k, n, "the number of rows in X")
+    seeding, starts = check_init(init, (*batch, k, d))
+    n_init = options.integer("n_init", n_init)
+    rules = Rules(
+        options.integer("max_iter", max_iter),
+        options.tolerance(tol),
+        options.choice("on_empty", on_empty, REPAIRS),
+    )
+    seed = options.seed(0 if seeding is None and random_state is None else random_state)
+    if callback is not None and not callable(callback):
+        raise TypeError(f"callback must be a function of one argument or None, not {callback!r}")
+    n_init = count_starts(seeding, n_init) if seeding else 1
+    return Request(
+        FitOptions(k, seeding, n_init, seed, options.refinement(refine), rules),
+        starts,
+        options.metric(metric),
+        callback,
+        options.flag("progress", progress),
+    )
+
+
+def check_init(init: Any, shape: tuple[int, ...]) -> tuple[str | None, Array | None]:
+    """The name of a seeding, or else centres of that shape."""
+    if isinstance(init, str) or init is None or callable(init):
+        return options.choice("init", init, SEEDINGS, f", or an array of shape {shape}"), None
+    return None, check_starts(init, shape)
+
+
+def check_starts(init: Any, shape: tuple[int, ...]) -> Array:
+    return shaped("init", init, shape, "a row for each cluster, with the columns of X")
+
+
+def run_fit(
+    X: Source, weights: Array | None, request: Request, resources: Resources
+) -> KMeansResult:
+    job = partial(_fit, X, weights, request)
+    return run_placed(job, X, request.options.k, request.passes, resources)
+
+
+def open_for_fit(
+    X: Source, weights: Array | None, request: Request, placement: Placement
+) -> Dataset:
+    own_bytes = fit_bytes(*X.shape, request.options, weights is not None, X.n_stored)
+    return open_dataset(
+        X, placement, request.metric, request.options.k, own_bytes,
+        weights=weights, centers=request.starts, centers_name="init",
+    )  # fmt: skip
+
+
+def _fit(X: Source, weights: Array | None, request: Request, placement: Placement) -> KMeansResult:
+    dataset = open_for_fit(X, weights, request, placement)
+    exports = dataset.export_centers, dataset.export_total
+    with Monitor(*exports, request.callback, request.progress) as monitor:
+        (best,) = fit(dataset.engine, dataset.centers, request.options, [monitor])
+    result = as_result(best, dataset)
+    warn_of_zero_rows(dataset.n_zero_rows)
+    return result
+
+
+def as_result(best: Fit, dataset: Dataset) -> KMeansResult:
+    result = KMeansResult(
+        centers=dataset.export_centers(best.centers),
+        labels=dataset.export_rows(best.labels),
+        counts=like(best.counts, dataset.X.model),
+        inertia=dataset.export_total(best.inertia),
+        distortion=np.array([dataset.export_total(total) for total in best.distortion]),
+        n_iter=len(best.distortion),
+        converged=best.converged,
+        n_relocated=best.n_relocated,
+        device=dataset.placement.device,
+        engine=dataset.engine.name,
+    )
+    if best.n_empty:
+        warn(too_few_rows(best.centers.shape[0], best.n_empty))
+    return result
+
+
+def too_few_rows(k: int, n_empty: int) -> str:
+    return (
+        f"X has only {k - n_empty} distinct rows of positive weight, "
+        f"so {n_empty} of the k={k} clusters are empty; lower k"
+    )
+
+
+def warn_of_zero_rows(count: int) -> None:
+    if count:
+        warn(
+            f"X is zero in {count} of its rows, which under metric='cosine' take label 0, cost 1 "
+            "and move no centre; drop them, or give them a sample_weight of 0"
+        )

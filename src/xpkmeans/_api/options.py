@@ -1,12 +1,34 @@
-"""Checks of the arguments that are not arrays."""
+"""What all public calls share: checks of the arguments that are not arrays, and their entry."""
 
+import functools
 import math
 import numbers
 import operator
-from collections.abc import Collection
-from typing import Any, Literal
+import sys
+from collections.abc import Callable, Collection
+from typing import Any, Literal, ParamSpec, TypeVar
 
 import numpy as np
+
+from .._algorithm.metrics import METRICS
+from .._input.placement import Resources
+from .._ops.data import Metric
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+def eager(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Within `torch.compile`, run `function` as it is. Dynamo would crash in tracing it."""
+
+    @functools.wraps(function)
+    def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        if "torch._dynamo" not in sys.modules:
+            return function(*args, **kwargs)
+        result: Result = sys.modules["torch"].compiler.disable(function)(*args, **kwargs)
+        return result
+
+    return call
 
 
 def integer(name: str, value: Any, most: float = math.inf, limit: str = "") -> int:
@@ -44,14 +66,19 @@ def flag(name: str, value: object) -> bool:
     return bool(value)
 
 
-def is_cosine(metric: object) -> bool:
-    return choice("metric", metric, ("euclidean", "cosine")) == "cosine"
+def metric(name: object) -> Metric:
+    return METRICS[choice("metric", name, METRICS)]
 
 
-def memory_limit(value: Any) -> int | None:
-    if isinstance(value, float | np.floating) and math.isfinite(value):  # such as 2e9
-        value = int(value)
-    return None if value is None else integer("memory_limit", value)
+def resources(device: object, engine: object, memory_limit: Any, n_threads: Any) -> Resources:
+    if isinstance(memory_limit, float | np.floating) and math.isfinite(memory_limit):  # such as 2e9
+        memory_limit = int(memory_limit)
+    return Resources(
+        device,
+        choice("engine", engine, ("auto", "portable")) == "portable",
+        None if memory_limit is None else integer("memory_limit", memory_limit),
+        None if n_threads is None else integer("n_threads", n_threads),
+    )
 
 
 def refinement(value: object) -> Literal["auto"] | bool:

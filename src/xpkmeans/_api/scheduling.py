@@ -9,34 +9,31 @@ from typing import Any, NamedTuple, TypeAlias
 
 import array_api_compat as compat
 
-from .._boundary.problems import Batch
-from .._engines.portable import PortableEngine
-from .._engines.portable.tiny import TinyEngine
-from .._input.placement import Placement, run_placed
-from .._ops.namespace import Array, chunks, namespace, on_device_of, to_host
+from .._input.placement import Placement, Resources, run_placed
+from .._input.stacks import Batch
+from .._ops.namespace import Array, chunks, namespace, on_device_of
 from .._runtime.cores import limited_to, thread_limit
 
 # Up to this n * (k + 100) * (d + 64), a CPU spends longer starting a pass than making it.
 _SMALL_WORK = 1 << 21
-# Below this `search_work`, threads would spend a fit waiting for each other's Python.
-_THREAD_WORK = 1 << 22
 # On the host, a stack of small problems is cache-sized, so that few wait for its slowest.
 _HOST_STACK_WORK = 1 << 27
 _MOST_STACKED = 65_535  # a launch's limit
 
 
 class Part(NamedTuple):
-    """What some consecutive problems came to."""
+    """The results of some consecutive problems."""
 
     arrays: tuple[Array, ...]
     """The caller's arrays, each with the problems along its first axis."""
     notes: list[Any]
+    """What else is known of each problem."""
 
 
 Alone: TypeAlias = Callable[[Placement, int, threading.Event | None], Part]
 """(where, a problem, an event that cancels it) -> its part."""
-Together: TypeAlias = Callable[[Placement, Placement, range], Part | None]
-"""(the site of a stack, that of one problem, the problems) -> None if they cannot be stacked."""
+Together: TypeAlias = Callable[[Placement, range], Part | None]
+"""(where, some problems) -> their part, or None if they cannot be stacked."""
 
 
 class Work(NamedTuple):
@@ -49,64 +46,43 @@ class Work(NamedTuple):
     progress: bool = False
 
 
-def run_batch(work: Work, passes: int, device: object, engine: str) -> tuple[Part, str]:
-    """The part of all problems, and where they ran."""
+def run_batch(work: Work, passes: int, resources: Resources) -> tuple[Part, str]:
+    """The part of all problems, and the device that they ran on."""
+    b = work.batch.X.shape[0]
 
     def job(placement: Placement) -> tuple[Part, str]:
-        if placement.fetch is to_host:  # the engine goes by the size of one problem
-            first = work.batch.problem(0)[0]
-            placement = run_placed(
-                lambda placement: placement, first, work.k, passes, "cpu", engine
-            )
-        b = work.batch.X.shape[0]
         with contextlib.closing(_parts(work, placement)) as parts:
-            return _join(_with_bar(parts, b) if work.progress else parts, b), placement.name
+            return _join(_with_bar(parts, b) if work.progress else parts, b), placement.device
 
-    return run_placed(job, work.batch.outline(), work.k, passes, device, engine)
+    return run_placed(job, work.batch.outline(), work.k, passes, resources, b)
 
 
 def _parts(work: Work, placement: Placement) -> Generator[Part, None, None]:
     b, n, d = work.batch.X.shape
     size = n * (work.k + 100) * (d + 64)
-    if placement.fetch is not to_host or size <= _SMALL_WORK:
-        stack_site, most = placement, _MOST_STACKED
-        if placement.fetch is to_host:
-            stack_site, most = (
-                placement._replace(make_engine=PortableEngine),
-                _HOST_STACK_WORK // size,
-            )
-        for run in chunks(b, most):
-            yield from _stacked(work, stack_site, placement, range(b)[run])
-    elif work.may_overlap and placement.make_engine not in (PortableEngine, TinyEngine):
-        yield from _on_threads(work, placement)
+    if not placement.uses_numpy or size <= _SMALL_WORK:
+        for run in chunks(b, _HOST_STACK_WORK // size if placement.uses_numpy else _MOST_STACKED):
+            yield from _stacked(work, placement, range(b)[run])
+        return
+    n_threads = min(thread_limit(), b)
+    if work.may_overlap and placement.engine.gains_from_overlap(n, d, work.k, n_threads):
+        yield from _on_threads(work, placement, n_threads)
     else:
         yield from (work.alone(placement, p, None) for p in range(b))
 
 
-def _stacked(
-    work: Work, stack_site: Placement, placement: Placement, problems: range
-) -> Iterator[Part]:
+def _stacked(work: Work, placement: Placement, problems: range) -> Iterator[Part]:
     """Problems that cannot be stacked are halved, until those in the way run alone."""
     if len(problems) == 1:
         yield work.alone(placement, problems[0], None)
-    elif part := work.together(stack_site, placement, problems):
+    elif part := work.together(placement, problems):
         yield part
     else:
         for half in chunks(len(problems), -(-len(problems) // 2)):
-            yield from _stacked(work, stack_site, placement, problems[half])
+            yield from _stacked(work, placement, problems[half])
 
 
-def _on_threads(work: Work, placement: Placement) -> Iterator[Part]:
-    from .._engines.cpu.tuning import search_work
-    from .._runtime.threads import threads_for
-
-    b, n, d = work.batch.X.shape
-    n_threads, size = min(thread_limit(), b), search_work(n, d, work.k)
-    if size < _THREAD_WORK or n_threads < max(threads_for(size), 2):
-        yield from (
-            work.alone(placement, p, None) for p in range(b)
-        )  # each on the engine's threads
-        return
+def _on_threads(work: Work, placement: Placement, n_threads: int) -> Iterator[Part]:
     cancelled = threading.Event()
 
     def on_one_thread(problem: int) -> Part:
@@ -115,7 +91,7 @@ def _on_threads(work: Work, placement: Placement) -> Iterator[Part]:
 
     executor = ThreadPoolExecutor(n_threads, "xpkmeans-batch")
     try:
-        yield from executor.map(on_one_thread, range(b))
+        yield from executor.map(on_one_thread, range(work.batch.X.shape[0]))
     finally:
         cancelled.set()
         executor.shutdown(cancel_futures=True)

@@ -1,7 +1,7 @@
 """What the estimators share: checking X, serving a fitted model, and pickling."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
 
@@ -17,15 +17,19 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._api import options
-from .._api.assign import inertia_on, labels_on
-from .._calls.distances import distances_on
+from .._api.assign import inertia, predict, transform
+from .._api.kmeans import check_starts
 from .._input.arrays import as_matrix, check_columns, check_shape
-from .._input.placement import run_placed
+from .._input.placement import Resources, run_placed
 from .._input.source import Source, as_source, as_weights
 from .._ops.namespace import Array, dtype_name, to_host
 
-_PICKLE_FORMAT = 2
-_ADDED_IN_FORMAT_2 = {"metric": "euclidean", "memory_limit": None}
+_PICKLE_FORMAT = 3
+# The parameters that each format has added, with the values that earlier models behaved by.
+_ADDED_IN_FORMAT: dict[int, dict[str, Any]] = {
+    2: {"metric": "euclidean", "memory_limit": None},
+    3: {"n_threads": None},
+}
 
 
 class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
@@ -33,23 +37,26 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
 
     cluster_centers_: Array
 
+    @options.eager
     def predict(self, X: Any) -> Array:
         """The index of each row's nearest centre."""
-        return self._serve(labels_on, self._source(X), 1)
+        return self._serve(predict, self._source(X), 1)
 
+    @options.eager
     def transform(self, X: Any) -> Array:
         """The (n, k) distances from the rows to the centres: not squared, or 1 - cosine."""
-        # No GPU repays moving host rows there and a table back, so this counts as no passes.
-        return self._serve(distances_on, self._source(X), 0)
+        # Moving host rows to a GPU and a table back never saves time, so this counts as no passes.
+        return self._serve(transform, self._source(X), 0)
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
         """`fit`, then `transform`."""
         return self.fit(X, sample_weight=sample_weight).transform(X)
 
+    @options.eager
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The negative of the inertia of X about the centres."""
         X = self._source(X)
-        return -float(self._serve(partial(inertia_on, weights=weights_for(X, sample_weight)), X, 1))
+        return -float(self._serve(partial(inertia, weights=weights_for(X, sample_weight)), X, 1))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -66,7 +73,9 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         state = dict(state)
         stored = state.pop("format")
         options.stored_format("estimator", stored, _PICKLE_FORMAT)
-        super().__setstate__(state | _ADDED_IN_FORMAT_2 if stored == 1 else state)
+        for later in range(stored + 1, _PICKLE_FORMAT + 1):
+            state |= _ADDED_IN_FORMAT[later]
+        super().__setstate__(state)
 
     @property
     def _n_features_out(self) -> int:
@@ -83,7 +92,10 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
             raise
 
     def _source(self, X: Any, reset: bool = False) -> Source:
-        """scikit-learn's checks take longer than a few rows, so a plain matrix is spared them."""
+        """X, checked against the fitted model; or with `reset`, as the rows of a new fit.
+
+        scikit-learn's checks take longer than a few rows do, so a plain matrix is spared them.
+        """
         is_plain = type(X) is np.ndarray and X.dtype.kind in "fiub" and X.ndim == 2 and X.size > 0
         if not reset:
             fitted = vars(self)
@@ -92,34 +104,31 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
                 return as_source(X)
             check_is_fitted(self)
         if is_plain or _is_beyond_scikit_learn(X):
-            source = as_source(X)
+            source = as_source(X, may_be_empty=not reset)
             # An empty pandas frame has the names of a Dask frame's columns.
             named = X._meta if hasattr(type(X), "to_dask_array") else source.rows
             validate_data(self, named, reset=reset, skip_check_array=True)
             return source
         check_columns("X", X)
-        return as_source(
-            validate_data(self, X, reset=reset, accept_sparse=True, ensure_all_finite=False)
-        )
+        checks = {"ensure_all_finite": False, "ensure_min_samples": int(reset)}
+        X = validate_data(self, X, reset=reset, accept_sparse=True, **checks)
+        return as_source(X, may_be_empty=not reset)
 
     def _centers_for(self, X: Source) -> Array:
-        """Users may have set them."""
+        """The fitted centres, checked, since users may have set them."""
         centers = as_matrix("cluster_centers_", self.cluster_centers_)
         check_shape("cluster_centers_", centers, (centers.shape[0], X.shape[1]), "the columns of X")
         return centers
 
-    def _serve(self, job_on: Any, X: Source, passes: int) -> Any:
+    def _serve(self, function: Any, X: Source, passes: int) -> Any:
         centers = self._centers_for(X)
-        job = partial(
-            job_on,
-            X=X,
-            centers=centers,
-            is_spherical=options.is_cosine(self.metric),
-            memory_limit=options.memory_limit(self.memory_limit),
-        )
+        job = partial(function, X, centers, options.metric(self.metric))
         # A model fitted on a GPU must also serve where there is none.
         device = "auto" if str(self.device).startswith("cuda") else self.device
-        return run_placed(job, X, centers.shape[0], passes, device, self.engine)
+        return run_placed(job, X, centers.shape[0], passes, self._resources(device))
+
+    def _resources(self, device: object) -> Resources:
+        return options.resources(device, self.engine, self.memory_limit, self.n_threads)
 
     def _count_starts(self, uninformed: int) -> int:
         """`n_init="auto"` tries several starts only where they ignore the data's shape."""
@@ -128,10 +137,14 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         is_random = callable(self.init) or (isinstance(self.init, str) and self.init == "random")
         return uninformed if is_random else 1
 
-    def _random_state_for_init(self) -> Any:
-        if self.random_state is None or isinstance(self.random_state, np.random.Generator):
-            return np.random.RandomState(options.seed(self.random_state) % 2**32)
-        return check_random_state(self.random_state)
+    def _starts_from_init(self, samples: Iterable[Any], k: int, d: int) -> Array:
+        """What the function `init` returns for each sample of rows, one start after another."""
+        state = self.random_state
+        if state is None or isinstance(state, np.random.Generator):
+            state = options.seed(state) % 2**32
+        state = check_random_state(state)
+        starts = (self.init(sample, k, random_state=state) for sample in samples)
+        return np.concatenate([to_host(check_starts(start, (k, d))) for start in starts])
 
 
 def weights_for(X: Source, weights: Any) -> Array | None:

@@ -4,9 +4,7 @@ from typing import Any, Self
 
 from .._algorithm.monitor import Iteration
 from .._api import options
-from .._api.kmeans import DEFAULT_TOL, kmeans
-from .._api.result import KMeansResult
-from .._ops.namespace import Array
+from .._api.kmeans import DEFAULT_TOL, check_request, run_fit
 from .base import CenterModel, weights_for
 
 _UNINFORMED_STARTS = 10
@@ -16,16 +14,22 @@ class KMeans(CenterModel):
     """k-means with the interface of `sklearn.cluster.KMeans`.
 
     `n_clusters` is the `k` of `kmeans`, and `init`, `n_init`, `max_iter`, `tol`, `random_state`,
-    `refine`, `metric`, `on_empty`, `device`, `engine`, `memory_limit` and `progress` are its
-    options. `init` may also be a function of (X, n_clusters, random_state). `verbose` prints each
-    iteration. `copy_x` and `algorithm` change nothing: X is never written to, and every algorithm
-    gives these labels.
+    `refine`, `metric`, `on_empty`, `device`, `engine`, `memory_limit`, `n_threads` and `progress`
+    are its options. `init` may also be a function of (X, n_clusters, random_state). `verbose`
+    prints each iteration. `copy_x` and `algorithm` change nothing: X is never written to, and every
+    algorithm gives these labels.
 
     Attributes
     ----------
     cluster_centers_, labels_ : arrays of the type, and on the device, of the fitted X
     inertia_ : float
     n_iter_ : int
+
+    Examples
+    --------
+    >>> model = KMeans(2, random_state=0).fit([[0], [2], [10], [12]])
+    >>> model.cluster_centers_[model.predict([[9]])]
+    array([[11.]])
     """
 
     __module__ = "xpkmeans"  # pickles name the class by its public path, which never moves
@@ -48,6 +52,7 @@ class KMeans(CenterModel):
         device: str = "auto",
         engine: Any = "auto",
         memory_limit: int | None = None,
+        n_threads: int | None = None,
         progress: bool = False,
     ) -> None:
         self.n_clusters = n_clusters
@@ -65,47 +70,34 @@ class KMeans(CenterModel):
         self.device = device
         self.engine = engine
         self.memory_limit = memory_limit
+        self.n_threads = n_threads
         self.progress = progress
 
+    @options.eager
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster the rows of X. `y` is ignored."""
         with self._all_or_nothing():
             X = self._source(X, reset=True)
-            k = options.integer(
-                "n_clusters", self.n_clusters, X.shape[0], "the number of rows in X"
-            )
+            n, d = X.shape
+            k = options.integer("n_clusters", self.n_clusters, n, "the number of rows in X")
             options.choice("algorithm", self.algorithm, ("lloyd", "elkan"))
             n_init, weights = self._count_starts(_UNINFORMED_STARTS), weights_for(X, sample_weight)
-            if callable(self.init):
-                rng = self._random_state_for_init()
-                starts = (self.init(X.rows, k, random_state=rng) for _ in range(n_init))
-                fits = (self._fit_from(X.rows, start, 1, weights) for start in starts)
-                result = min(fits, key=lambda fit: fit.inertia)
-            else:
-                result = self._fit_from(X.rows, self.init, n_init, weights)
+            starts = (
+                self._starts_from_init([X.rows] * n_init, k, d) if callable(self.init) else None
+            )
+            request = check_request(
+                X.shape, k, self.init if starts is None else starts[:k], n_init, self.max_iter,
+                self.tol, self.refine, self.metric, self.on_empty, self.random_state,
+                _print_iteration if self.verbose else None, self.progress,
+            )  # fmt: skip
+            if starts is not None:
+                request = request._replace(
+                    options=request.options._replace(n_init=n_init), starts=starts
+                )
+            result = run_fit(X, weights, request, self._resources(self.device))
             self.cluster_centers_, self.labels_ = result.centers, result.labels
             self.inertia_, self.n_iter_ = result.inertia, result.n_iter
         return self
-
-    def _fit_from(self, X: Any, init: Any, n_init: int, weights: Array | None) -> KMeansResult:
-        return kmeans(
-            X,
-            self.n_clusters,
-            init=init,
-            n_init=n_init,
-            max_iter=self.max_iter,
-            tol=self.tol,
-            refine=self.refine,
-            sample_weight=weights,
-            metric=self.metric,
-            on_empty=self.on_empty,
-            device=self.device,
-            engine=self.engine,
-            memory_limit=self.memory_limit,
-            random_state=self.random_state,
-            callback=_print_iteration if self.verbose else None,
-            progress=self.progress,
-        )
 
 
 def _print_iteration(step: Iteration) -> None:

@@ -1,5 +1,6 @@
 """`MiniBatchKMeans`."""
 
+import contextlib
 import math
 import numbers
 from functools import partial
@@ -7,15 +8,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._algorithm.seeding import SEEDINGS
 from .._api import options
-from .._api.mini_batch import fit_batches_on
-from .._calls.mini_batch.outcome import Memory, Outcome
-from .._calls.mini_batch.settings import Settings
-from .._calls.mini_batch.stepping import first_step_on, next_step_on
+from .._api.kmeans import check_init
+from .._api.mini_batch import Fitted, Memory, Settings, first_step, fit_batches, next_step
 from .._input import gpu
-from .._input.arrays import check_shape, shaped
+from .._input.arrays import check_shape
 from .._input.placement import run_placed
+from .._input.preprocessing import NoWeightError
 from .._input.source import Source, pick_rows
 from .._input.transfer import gpu_index
 from .._input.warnings import warn
@@ -54,13 +53,19 @@ class MiniBatchKMeans(CenterModel):
         The starts to compare on a sample. Only the best is run.
     reassignment_ratio : float
         A centre with less than this share of the heaviest one's weight is moved elsewhere.
-    metric, device, engine, memory_limit : as for `kmeans`
+    metric, device, engine, memory_limit, n_threads : as for `kmeans`
 
     Attributes
     ----------
     cluster_centers_, labels_ : arrays of the type, and on the device, of the last X
     inertia_ : float
     n_iter_, n_steps_ : the passes' worth of rows that `fit` drew, and the batches so far
+
+    Examples
+    --------
+    >>> model = MiniBatchKMeans(2, random_state=0).partial_fit([[0], [2], [10], [12]])
+    >>> model.cluster_centers_[model.predict([[9]])]
+    array([[11.]])
     """
 
     __module__ = "xpkmeans"  # pickles name the class by its public path, which never moves
@@ -84,6 +89,7 @@ class MiniBatchKMeans(CenterModel):
         device: str = "auto",
         engine: Any = "auto",
         memory_limit: int | None = None,
+        n_threads: int | None = None,
     ) -> None:
         self.n_clusters = n_clusters
         self.init = init
@@ -101,13 +107,15 @@ class MiniBatchKMeans(CenterModel):
         self.device = device
         self.engine = engine
         self.memory_limit = memory_limit
+        self.n_threads = n_threads
 
+    @options.eager
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster X afresh, from batches that are drawn by weight. `y` is ignored."""
         with self._all_or_nothing():
             X = self._source(X, reset=True)
             n = X.shape[0]
-            self._begin(fit_batches_on, X, sample_weight, _TYPICAL_PASSES)
+            self._begin(fit_batches, X, sample_weight, _TYPICAL_PASSES)
             self.n_iter_ = -(-self.n_steps_ * min(int(self.batch_size), n) // n)
         return self
 
@@ -116,43 +124,47 @@ class MiniBatchKMeans(CenterModel):
         self.fit(X, sample_weight=sample_weight)
         return self.labels_ if self.compute_labels else self.predict(X)
 
+    @options.eager
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Take one step, with all of X as the batch. `y` is ignored."""
+        """Take one step, with all of X as the batch. `y` is ignored.
+
+        The first call seeds from X, unless `cluster_centers_` has been set.
+        """
         with self._all_or_nothing():
-            if hasattr(self, "_memory"):
-                self._continue(self._source(X), sample_weight)
+            if hasattr(self, "cluster_centers_"):
+                X = self._source(X, reset=not hasattr(self, "n_features_in_"))
+                self._continue(X, weights_for(X, sample_weight))
             else:
-                self._begin(first_step_on, self._source(X, reset=True), sample_weight, 1)
+                self._begin(first_step, self._source(X, reset=True), sample_weight, 1)
         return self
 
-    def _begin(self, job_on: Any, X: Source, sample_weight: Any, passes: int) -> None:
+    def _begin(self, function: Any, X: Source, sample_weight: Any, passes: int) -> None:
         n = X.shape[0]
         k = options.integer("n_clusters", self.n_clusters, n, "the number of rows in X")
         settings = self._settings(n, k, options.seed(self.random_state))
         if self.init_size is not None and self.init_size < k:
             warn(f"init_size={self.init_size} is below n_clusters={k}; using {settings.init_size}")
-        weights, init = weights_for(X, sample_weight), self._starts(X, settings)
-        job = partial(job_on, X=X, weights=weights, init=init, settings=settings)
-        self._keep(run_placed(job, X, k, passes, self.device, self.engine))
+        job = partial(function, X, weights_for(X, sample_weight), self._init(X, settings), settings)
+        self._keep(run_placed(job, X, k, passes, self._resources(self.device)))
 
-    def _continue(self, X: Source, sample_weight: Any) -> None:
-        memory, centers = Memory(**self._memory), to_host(self._centers_for(X))
-        k = len(memory.masses)
-        check_shape("cluster_centers_", centers, (k, X.shape[1]), "that of the earlier batches")
-        if self.n_clusters != k:
+    def _continue(self, X: Source, weights: Array | None) -> None:
+        centers, k = to_host(self._centers_for(X)), options.integer("n_clusters", self.n_clusters)
+        if hasattr(self, "_memory"):
+            memory = Memory(**self._memory)
+        else:  # the caller has set the centres, and no rows stand behind them yet
+            memory = Memory(None, np.zeros(k), 0, 0, 0, options.seed(self.random_state))
+        if len(memory.masses) != k:
             raise ValueError(
-                f"n_clusters is {self.n_clusters}, but the earlier batches had {k}; "
+                f"n_clusters is {k}, but the earlier batches had {len(memory.masses)}; "
                 "call fit, or start a new model"
             )
-        job = partial(
-            next_step_on,
-            X=X,
-            weights=weights_for(X, sample_weight),
-            centers=centers,
-            memory=memory,
-            settings=self._settings(X.shape[0], k, memory.seed),
-        )
-        self._keep(run_placed(job, X, k, 1, self._device_to_resume_on(), self.engine))
+        check_shape("cluster_centers_", centers, (k, X.shape[1]), "a row for each of n_clusters")
+        if not X.shape[0]:
+            return
+        settings = self._settings(X.shape[0], k, memory.seed)
+        job = partial(next_step, X, weights, centers, memory, settings)
+        with contextlib.suppress(NoWeightError):  # such a batch changes nothing
+            self._keep(run_placed(job, X, k, 1, self._resources(self._device_to_resume_on())))
 
     def _device_to_resume_on(self) -> str:
         """A model begun on a GPU must also go on where there is none."""
@@ -185,32 +197,28 @@ class MiniBatchKMeans(CenterModel):
             patience=math.inf if patience is None else patience,
             ratio=float(ratio),
             compute_labels=options.flag("compute_labels", self.compute_labels),
-            is_spherical=options.is_cosine(self.metric),
-            memory_limit=options.memory_limit(self.memory_limit),
+            metric=options.metric(self.metric),
             verbose=bool(self.verbose),
         )
 
-    def _starts(self, X: Source, settings: Settings) -> str | Array:
+    def _init(self, X: Source, settings: Settings) -> str | Array:
         """The name of a seeding, or the given starts, one after another."""
-        (n, d), k, init = X.shape, settings.k, self.init
-        if isinstance(init, str) or init is None:
-            return options.choice("init", init, SEEDINGS, f", or an array of shape {(k, d)}")
-        starts = [init]
-        if callable(init):
-            state, rng = self._random_state_for_init(), settings.rng()
-            samples = (
-                pick_rows(X, np.sort(rng.choice(n, settings.init_size, replace=False)))
-                for _ in range(settings.n_init)
-            )
-            starts = [init(sample, k, random_state=state) for sample in samples]
-        meaning = "a row for each cluster, with the columns of X"
-        return np.concatenate([to_host(shaped("init", start, (k, d), meaning)) for start in starts])
+        (n, d), k = X.shape, settings.k
+        if not callable(self.init):
+            seeding, start = check_init(self.init, (k, d))
+            return seeding or start
+        rng = settings.rng()
+        samples = (
+            pick_rows(X, np.sort(rng.choice(n, settings.init_size, replace=False)))
+            for _ in range(settings.n_init)
+        )
+        return self._starts_from_init(samples, k, d)
 
-    def _keep(self, outcome: Outcome) -> None:
+    def _keep(self, fitted: Fitted) -> None:
         # As a plain dict, since pickles may name no private class.
-        self.cluster_centers_, self._memory = outcome.centers, outcome.memory._asdict()
-        self.n_steps_ = outcome.memory.n_steps
-        for name, value in (("labels_", outcome.labels), ("inertia_", outcome.inertia)):
+        self.cluster_centers_, self._memory = fitted.centers, fitted.memory._asdict()
+        self.n_steps_ = fitted.memory.n_steps
+        for name, value in (("labels_", fitted.labels), ("inertia_", fitted.inertia)):
             if value is not None:
                 setattr(self, name, value)
             elif hasattr(self, name):  # from other centres

@@ -40,14 +40,15 @@ def as_real_array(name: str, value: Any, first_row: int = 0) -> Array:
         return namespace(value).astype(value, widest_float(value))
 
 
-def as_matrix(name: str, value: Any) -> Array:
+def as_matrix(name: str, value: Any, may_be_empty: bool = False) -> Array:
     """`value` as a real array with rows and columns."""
     array = as_real_array(name, value)
-    check_matrix(name, tuple(array.shape))
+    check_matrix(name, tuple(array.shape), may_be_empty)
     return array
 
 
-def check_matrix(name: str, shape: tuple[int, ...]) -> None:
+def check_matrix(name: str, shape: tuple[int, ...], may_be_empty: bool = False) -> None:
+    """With `may_be_empty`, it need have no rows."""
     if len(shape) != 2:
         if len(shape) < 2:
             remedy = f"{name}.reshape(-1, 1) makes one column, {name}.reshape(1, -1) one row"
@@ -57,8 +58,8 @@ def check_matrix(name: str, shape: tuple[int, ...]) -> None:
                 f"{name}.reshape({shape[0]}, -1) a row of each item"
             )
         raise ValueError(f"{name} has shape {shape}, but must be 2-D (rows, columns); {remedy}")
-    if 0 in shape:
-        missing = "rows" if shape[0] == 0 else "columns"
+    if 0 in shape[may_be_empty:]:
+        missing = "columns" if shape[1] == 0 else "rows"
         raise ValueError(f"{name} has shape {shape}: no {missing}; pass at least one")
 
 

@@ -10,18 +10,14 @@ import numpy as np
 from .._ops.namespace import dtype_name
 from . import gpu
 from .placement import Placement
-from .preprocessing import READ_IN_PLACE, Recipe
+from .preprocessing import READ_IN_PLACE, Preprocessing
 from .source import Source
 from .transfer import gpu_index, location
 
 # What a chunk takes for each row while it is worked on: its engine, and temporaries.
 _WORKING_ROW_BYTES = 96
-# What an engine holds between passes, for each row and for each of the k x d values of centres.
-_CPU_ROW_BYTES = 18
-_GPU_ROW_BYTES = 64
-_CENTER_BYTES = 96
-# A skipped chunk's tally, for each such value.
-_TALLY_BYTES = 16
+# A skipped chunk's statistics, for each of the k x d values of the centres.
+_STATS_BYTES = 16
 # The least scratch of an engine, and the objects around each chunk.
 _SCRATCH_BYTES = 3 << 19
 _CHUNK_BYTES = 1 << 12
@@ -43,21 +39,17 @@ _GPU_SHARE = 0.85
 _DASK_SHARE = 0.4
 
 
-class Demand(NamedTuple):
-    k: int
-    own_bytes: int
-    """What the algorithm holds, however the rows are divided."""
-    limit: int | None
+class Chunking(NamedTuple):
+    """How X is held."""
 
-
-class Division(NamedTuple):
     chunk_rows: int | None
     """None if X is held whole."""
     spare_bytes: int | None = None
-    """For each engine."""
+    """What each engine may take for what only speeds it up."""
     n_kept: int = 0
     """The chunks whose rows and bounds stay in memory."""
     can_skip: bool = False
+    """Whether the others have room to remember what lets a pass skip them."""
 
 
 class _RowCosts(NamedTuple):
@@ -82,51 +74,59 @@ class _Needs(NamedTuple):
     """All that it takes in one."""
 
 
-def divide(X: Source, placement: Placement, recipe: Recipe, demand: Demand) -> Division:
-    is_moved = gpu_index(placement.name) is not None and location(X.model) == "cpu"
-    if demand.limit is None and X.kind == "memory" and not is_moved:
-        return Division(None)
-    needs, limit = _needs(X, placement, recipe, demand), demand.limit or sys.maxsize
+def plan_chunks(
+    X: Source, placement: Placement, preprocessing: Preprocessing, k: int, own_bytes: int
+) -> Chunking:
+    """`own_bytes` is what the algorithm holds, however the rows are divided."""
+    asked = placement.memory_limit
+    is_moved = gpu_index(placement.device) is not None and location(X.model) == "cpu"
+    if asked is None and X.kind == "memory" and not is_moved:
+        return Chunking(None)
+    needs, limit = _needs(X, placement, preprocessing, k, own_bytes), asked or sys.maxsize
     if limit < needs.least:
         raise ValueError(
             f"memory_limit is {limit} bytes, but this call needs at least {needs.least}; "
             "raise it, or leave it out"
         )
     if X.kind == "dask":
-        return _divide_dask(X, placement, demand, needs)
+        return _keep_dask_chunks(X, placement, needs)
 
     if is_moved:
         free = int(_GPU_SHARE * _free_gpu_bytes())
         fits_host = X.kind == "memory" or X.nbytes <= _READ_SPARE_BYTES  # it would be read whole
         if fits_host and needs.whole <= min(limit, free):
-            return Division(None, demand.limit and int(limit - needs.whole))
-        limit = min(limit, demand.own_bytes + free)  # per-row values stay on the host
-        return _into_chunks(X, demand.k, needs, max(limit, needs.least))
+            return Chunking(None, asked and int(limit - needs.whole))
+        limit = min(limit, own_bytes + free)  # per-row values stay on the host
+        return _into_chunks(X, k, needs, max(limit, needs.least))
 
-    if demand.limit is None:
+    if asked is None:
         limit = needs.least + _READ_SPARE_BYTES
-        if _is_in_place(X, placement, recipe):
+        if _is_in_place(X, placement, preprocessing):
             limit = int(needs.least + X.shape[0] * needs.row.kept + _MAPPED_SPARE_BYTES)
     spare = int(limit - needs.whole)
-    return Division(None, spare) if spare >= 0 else _into_chunks(X, demand.k, needs, limit)
+    return Chunking(None, spare) if spare >= 0 else _into_chunks(X, k, needs, limit)
 
 
-def _needs(X: Source, placement: Placement, recipe: Recipe, demand: Demand) -> _Needs:
-    (n, d), row = X.shape, _row_costs(X, placement, recipe)
-    engine = _CENTER_BYTES * demand.k * (d + 8)
-    fixed = demand.own_bytes + engine + _SCRATCH_BYTES
+def _needs(
+    X: Source, placement: Placement, preprocessing: Preprocessing, k: int, own_bytes: int
+) -> _Needs:
+    (n, d), row = X.shape, _row_costs(X, placement, preprocessing)
+    engine = placement.engine.center_bytes(k, d)
+    fixed = own_bytes + engine + _SCRATCH_BYTES
     least_rows = min(n, _LEAST_ROWS, max(_LEAST_VALUES // d, 1))
-    if X.is_sparse:  # a chunk's values must repay its passes over the centres
-        least_rows = min(n, max(_LEAST_VALUES, demand.k * d) // (X.rows.nnz // n + 1) + 1)
+    if X.is_sparse:  # a chunk's values must outweigh its passes over the centres
+        least_rows = min(n, max(_LEAST_VALUES, k * d) // (X.rows.nnz // n + 1) + 1)
     least = int(fixed + least_rows * row.working + _CHUNK_BYTES * -(-n // least_rows))
     whole = fixed + n * row.working
-    if X.is_sparse and _is_unchanged(X, placement, recipe):  # only chunks of it would be copies
-        whole = fixed + n * (_CPU_ROW_BYTES + _WORKING_ROW_BYTES)
+    if X.is_sparse and _is_unchanged(
+        X, placement, preprocessing
+    ):  # only chunks of it would be copies
+        whole = fixed + n * (placement.engine.row_bytes(d, is_on_gpu=False) + _WORKING_ROW_BYTES)
         least = min(least, whole)
     return _Needs(row, engine, fixed, least_rows, least, whole)
 
 
-def _into_chunks(X: Source, k: int, needs: _Needs, limit: int) -> Division:
+def _into_chunks(X: Source, k: int, needs: _Needs, limit: int) -> Chunking:
     """A quarter of what is beyond the minimum lengthens the chunks, and the rest keeps some."""
     (n, d), (kept, working) = X.shape, needs.row
     longest = max(min(_MOST_ROWS, int(_MOST_BYTES / working)), needs.least_rows)
@@ -135,14 +135,14 @@ def _into_chunks(X: Source, k: int, needs: _Needs, limit: int) -> Division:
         rows -= rows % X.file_chunk_rows
     n_chunks = -(-n // rows)
     left = max(limit - needs.fixed - rows * working - _CHUNK_BYTES * n_chunks, 0)
-    each, tallies = rows * kept + needs.engine, n_chunks * _TALLY_BYTES * k * (d + 8)
-    can_skip = n_chunks * each > left > 2 * tallies
-    left -= can_skip * tallies
+    each, remembered = rows * kept + needs.engine, n_chunks * _STATS_BYTES * k * (d + 8)
+    can_skip = n_chunks * each > left > 2 * remembered
+    left -= can_skip * remembered
     n_kept = min(int(left / each), n_chunks)
-    return Division(rows, int((left - n_kept * each) / (n_kept + 1)), n_kept, can_skip)
+    return Chunking(rows, int((left - n_kept * each) / (n_kept + 1)), n_kept, can_skip)
 
 
-def _is_in_place(X: Source, placement: Placement, recipe: Recipe) -> bool:
+def _is_in_place(X: Source, placement: Placement, preprocessing: Preprocessing) -> bool:
     """Whether engines read the caller's own memory."""
     rows = X.rows
     return (
@@ -150,33 +150,24 @@ def _is_in_place(X: Source, placement: Placement, recipe: Recipe) -> bool:
         and rows.flags.c_contiguous
         and rows.dtype == X.model.dtype
         and dtype_name(rows.dtype) in READ_IN_PLACE
-        and _is_unchanged(X, placement, recipe)
+        and _is_unchanged(X, placement, preprocessing)
     )
 
 
-def _is_unchanged(X: Source, placement: Placement, recipe: Recipe) -> bool:
-    return (
-        location(X.model) == placement.name
-        and not recipe.is_spherical
-        and recipe.half_scale is None
-    )
+def _is_unchanged(X: Source, placement: Placement, preprocessing: Preprocessing) -> bool:
+    return location(X.model) == placement.device and preprocessing.keeps_values
 
 
-def _row_costs(X: Source, placement: Placement, recipe: Recipe) -> _RowCosts:
+def _row_costs(X: Source, placement: Placement, preprocessing: Preprocessing) -> _RowCosts:
     (n, d), name = X.shape, dtype_name(X.model.dtype)
     stored = held = X.nbytes / n
-    if _is_in_place(X, placement, recipe):
+    if _is_in_place(X, placement, preprocessing):
         stored = held = 0
     elif X.is_sparse:
-        held *= 1 if recipe.half_scale is None else 2
-    elif recipe.half_scale is not None or name not in READ_IN_PLACE or recipe.is_spherical:
-        held = d * (4 if recipe.is_single and recipe.half_scale is None else 8)
-    # A GPU's engine has a float16 copy, and at most as much in marks.
-    engine = (
-        _CPU_ROW_BYTES
-        if placement.name == "cpu" or X.is_sparse
-        else _GPU_ROW_BYTES + 4 * max(d, 16)
-    )
+        held *= 1 if preprocessing.scale is None else 2
+    elif not preprocessing.keeps_values or name not in READ_IN_PLACE:
+        held = d * (4 if preprocessing.is_single and preprocessing.scale is None else 8)
+    engine = placement.engine.row_bytes(d, is_on_gpu=placement.device != "cpu")
     # One block is being read while another is worked on.
     return _RowCosts(held + engine, held + engine + 2 * stored + _WORKING_ROW_BYTES)
 
@@ -186,20 +177,20 @@ def _free_gpu_bytes() -> int:
     return int(cupy.cuda.Device().mem_info[0] + cupy.get_default_memory_pool().free_bytes())
 
 
-def _divide_dask(X: Source, placement: Placement, demand: Demand, needs: _Needs) -> Division:
+def _keep_dask_chunks(X: Source, placement: Placement, needs: _Needs) -> Chunking:
     """The chunks are the caller's. Those beyond the budget are computed again for every pass."""
-    lengths = X.rows.chunks[0]
+    lengths, asked = X.rows.chunks[0], placement.memory_limit
     sizes = np.cumsum(np.array(lengths) * needs.row.kept + needs.engine)
-    left = sys.maxsize if demand.limit is None else demand.limit - needs.least
-    if placement.name != "cpu" and not compat.is_cupy_array(X.model):
+    left = sys.maxsize if asked is None else asked - needs.least
+    if placement.device != "cpu" and not compat.is_cupy_array(X.model):
         left = min(left, int(_DASK_SHARE * _workers_gpu_bytes()))
-    elif demand.limit is None:
-        if sizes[-1] <= _READ_SPARE_BYTES or placement.name != "cpu":
-            return Division(max(lengths), None, len(lengths))
+    elif asked is None:
+        if sizes[-1] <= _READ_SPARE_BYTES or placement.device != "cpu":
+            return Chunking(max(lengths), None, len(lengths))
         left = int(_DASK_SHARE * _workers_host_bytes()) or _READ_SPARE_BYTES
     n_kept = int(np.searchsorted(sizes, left, side="right"))
     spare = (left - (sizes[n_kept - 1] if n_kept else 0)) / (n_kept + 1)
-    return Division(max(lengths), int(spare), n_kept)
+    return Chunking(max(lengths), int(spare), n_kept)
 
 
 def _dask_client() -> Any:

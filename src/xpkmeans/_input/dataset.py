@@ -1,134 +1,263 @@
-"""Builds the engine, once the values of the rows and centres are checked and scaled."""
+"""X on its engine, and the way back to the caller's units, library and device."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
-from .._algorithm.metrics import unit_rows
+from .._algorithm.footprint import WEIGHT_ROW
+from .._algorithm.metrics import ZERO_ROW_COST
 from .._engines.base import Engine
-from .._ops.data import Data, PerRow
-from .._ops.namespace import Array, to_host
-from . import scaling
+from .._ops.data import Data, Metric, PerRow
+from .._ops.namespace import Array, read_scalars, to_host
+from .._ops.scaling import (
+    binary_exponents,
+    choose_scale,
+    clamp,
+    is_safe_dtype,
+    least_row_size,
+    safe_range,
+)
 from .arrays import not_finite
-from .budget import Demand
-from .loading import hold
+from .loading import load
 from .placement import Placement
-from .preprocessing import Recipe
-from .source import Source
-from .transfer import beside, like
+from .preprocessing import NoWeightError, Preprocessing, WeightScale
+from .source import Source, pick, pick_rows
+from .transfer import like, to_device
+
+_TOO_WIDE = (
+    "the values of X, or its weights, span too many orders of magnitude for the sums of squares to "
+    "be computed; drop the extreme rows, or set negligible weights to 0"
+)
+# Below this, a float32 centre could round again on its way back to the caller's units.
+_LEAST_SINGLE = 2.0**-100
 
 
 @dataclass(frozen=True, slots=True)
-class Prepared:
-    """An engine, and the way back from its units to the caller's."""
+class Dataset:
+    """It serves any number of fits, one after another."""
 
     X: Source
+    placement: Placement
+    preprocessing: Preprocessing
     engine: Engine
-    centers: Array | None
-    """The caller's centres, in the engine's units and the dtype `data.wide`."""
-    half_scale: float | Array | None = None
-    weight_exponent: int = 0
+    centers: Array
+    """Any centres of the caller's, in the engine's units and the dtype `data.wide`."""
+    weight_exponents: Sequence[int] = (0,)
+    """For each stacked problem, the power of two that restores its weights."""
+    zero_row_weights: Sequence[float] = ()
+    """For each, the weight of its rows that have no direction. Empty if there are none."""
+    n_zero_rows: int = 0
+    """Those rows whose weight is not 0."""
+    may_underflow: bool = False
+    """Whether no scale could bring the least values or weights into range."""
+
+    @property
+    def data(self) -> Data:
+        return self.engine.data
+
+    def subset(self, indexes: NDArray[np.intp]) -> "Dataset":
+        """The given rows, in memory on the engine's device and in its units, weighing the same."""
+        data = self.data
+        if data.is_in_memory:
+            part = data.subset(pick(data.X, indexes))
+        else:
+            preprocessing = self.preprocessing._replace(spare_bytes=data.spare_bytes)
+            part = preprocessing.apply(pick_rows(self.X, indexes))
+        X = Source(part.X, self.X.model, "memory")
+        return Dataset(X, self.placement, self.preprocessing, self.placement.engine(part), None)
+
+    def restore_centers(self, centers: Array) -> Array:
+        """A copy in the caller's units."""
+        scale, data = self.preprocessing.scale, self.data
+        if scale is None:
+            return data.xp.asarray(centers, copy=True)
+        return data.xp.astype(scale.undo(data.xp.astype(centers, data.wide)), centers.dtype)
 
     def export_centers(self, centers: Array) -> Array:
-        """A copy in the caller's units, library and device."""
-        if self.half_scale is None:
-            return like(self.engine.data.xp.asarray(centers, copy=True), self.X.model)
-        return like(scaling.scale(centers, 1 / self.half_scale), self.X.model)
+        """A copy in the caller's units and library, and on the caller's device."""
+        return like(self.restore_centers(centers), self.X.model)
 
     def export_rows(self, values: PerRow) -> Array:
-        joined = self.engine.data.join(values)
+        """Per-row values as one array of the caller's kind."""
+        joined = self.data.join(values)
         return joined if self.X.kind == "dask" else like(joined, self.X.model)
 
-    def export_costs(self, costs: PerRow) -> Array:
-        return self.export_rows(self.engine.data.map(_restore_costs, costs, self.half_scale))
-
-    def restore_total(self, total: float) -> float:
-        """A weighted sum of costs in the caller's units."""
-        exponent = 0 if self.half_scale is None else round(math.log2(self.half_scale))
-        try:
-            power = self.weight_exponent - 4 * exponent - self.engine.data.is_spherical
-            return math.ldexp(total, power)
-        except OverflowError:
-            return math.inf
-
-
-def _restore_costs(part: Data, costs: Array, half_scale: float | Array | None) -> Array:
-    if part.is_spherical:
-        costs = costs / 2  # |x - c|^2 = 2 (1 - cosine)
-    if half_scale is not None:
-        costs = scaling.scale(scaling.scale(costs, 1 / half_scale), 1 / half_scale)
-    with np.errstate(over="ignore"):
-        return part.xp.astype(costs, part.dtype, copy=False)
+    def export_total(self, total: float, problem: int = 0) -> float:
+        """A problem's weighted sum of squared distances, as the caller's sum of costs."""
+        data, scale = self.data, self.preprocessing.scale
+        if self.may_underflow and total < safe_range(data).least_square:
+            raise ValueError(_TOO_WIDE)
+        shift = 0 if scale is None else scale.shift_of(math.sqrt(total))
+        power = self.weight_exponents[problem] - 2 * shift
+        total = _times_two_to(total * data.metric.cost_per_square, power)
+        if self.zero_row_weights:
+            total += ZERO_ROW_COST * self.zero_row_weights[problem]
+        return total
 
 
-def prepare(
+def open_dataset(
     X: Source,
     placement: Placement,
-    demand: Demand,
+    metric: Metric,
+    k: int,
+    own_bytes: int,
     *,
-    is_spherical: bool = False,
     weights: Array | None = None,
     centers: Array | None = None,
     centers_name: Literal["centers", "init"] = "centers",
-    check_finite: bool = True,
-) -> Prepared:
-    """With `check_finite=False`, nothing is read from a device."""
-    recipe = Recipe(placement.fetch, X.is_single, is_spherical, check_finite)
-    engine, weight_exponent = hold(X, placement, recipe, weights, demand)
-    data, xp = engine.data, engine.data.xp
+    purpose: Literal["sums", "labels", "unchecked labels"] = "sums",
+    n_problems: int = 1,
+) -> Dataset:
+    """Put X on its engine, beside the `own_bytes` that the algorithm holds for k clusters.
 
-    # X as it came: wide integers have become float64 since, but their squares are safe.
-    are_rows_safe = scaling.is_safe_dtype(data, X.model)
-    is_all_safe = are_rows_safe and (centers is None or scaling.is_safe_dtype(data, centers))
-    centers = None if centers is None else beside(data, centers)
-    if is_spherical and centers is not None:
-        centers = _unit_centers(data, centers, centers_name, check_finite)
-    if is_spherical or (is_all_safe and not check_finite):
-        return Prepared(X, engine, centers, None, weight_exponent)
+    For sums, a pass checks the rows and brings their squares into range. Labels need no such pass,
+    since `assignment` checks and scales each row by itself. For unchecked ones nothing is read from
+    a device. Stacked problems, which lie end to end in X, are refused if they need scaling.
+    """
+    preprocessing = Preprocessing(placement.fetch, X.is_single, metric)
+    engine, weight_scale = load(X, placement, preprocessing, weights, k, own_bytes, n_problems)
+    if centers is not None:
+        centers = _import_centers(engine.data, centers, centers_name, purpose != "unchecked labels")
+    if purpose != "sums":
+        return Dataset(X, placement, preprocessing, engine, centers)
 
-    peak, farthest = _magnitudes(X, engine, centers, centers_name, check_finite)
-    half_scale = scaling.half_scale_for(data, peak)
-    edge = scaling.edge(data)
-    if centers_name == "init":  # an empty cluster keeps its start, in the dtype of centres
-        edge = min(edge, float(xp.finfo(data.dtype).max))
-    if half_scale is not None and not are_rows_safe:
+    peak, least, n_zero_rows, farthest = _inspect(X, engine, centers, centers_name)
+    data, safe = engine.data, safe_range(engine.data)
+    # A fit leaves its starts behind, so they do not count towards the scale.
+    kept_centers = centers if centers_name == "centers" else None
+    sizes = peak, least, 0 if kept_centers is None else farthest
+    needs_scale = not metric.has_unit_length and (
+        any(size and not safe.least <= size <= safe.most for size in sizes)
+        or weight_scale.bits > 2 * safe.top // 3
+    )
+    may_underflow = weight_scale.bits > 2 * safe.top
+    zero_row_weights: list[float] = []
+    if needs_scale and (exponents := _exponents(data, kept_centers)):
+        if n_problems > 1 or (kept_centers is None and X.is_single and _is_subnormal(data, peak)):
+            raise ValueError(_TOO_WIDE)
+        scale, is_complete = choose_scale(data, exponents, weight_scale.bits)
+        may_underflow |= not is_complete
+        preprocessing = preprocessing._replace(scale=scale)
         del engine, data  # they may hold a copy of the rows
-        engine, _ = hold(X, placement, recipe._replace(half_scale=half_scale), weights, demand)
-    if centers is not None:
-        if half_scale is not None:
-            centers = scaling.scale(centers, half_scale)
-        if half_scale is not None or farthest > edge:
-            # Not `clip`: array-api-compat's reads from the device.
-            centers = xp.where(centers > edge, edge, xp.where(centers < -edge, -edge, centers))
-    return Prepared(X, engine, centers, half_scale, weight_exponent)
+        engine, _ = load(X, placement, preprocessing, weights, k, own_bytes)
+        centers, farthest = None if centers is None else scale.apply(centers), math.inf
+    elif n_zero_rows:
+        own_bytes += 0 if weights is not None else WEIGHT_ROW * X.shape[0]
+        weights, zero_row_weights, n_zero_rows = _set_zero_rows_aside(data, weight_scale)
+        del engine, data
+        engine, again = load(X, placement, preprocessing, weights, k, own_bytes, n_problems)
+        engine.data = replace(engine.data, zero_rows=engine.data.map_rows(_zero_rows))
+        powers = zip(weight_scale.exponents, again.exponents, strict=True)
+        weight_scale = WeightScale([first + second for first, second in powers])
+
+    edge = safe.edge
+    if centers_name == "init":  # an empty cluster keeps its start, in the dtype of centres
+        edge = min(edge, float(engine.data.xp.finfo(engine.data.dtype).max))
+    if centers is not None and farthest > edge:
+        centers = clamp(centers, edge)
+    return Dataset(
+        X, placement, preprocessing, engine, centers,
+        weight_scale.exponents, zero_row_weights, n_zero_rows, may_underflow,
+    )  # fmt: skip
 
 
-def _unit_centers(data: Data, centers: Array, name: str, check: bool) -> Array:
-    """In the dtype of the rows, so that a row and a centre in one direction are equal."""
-    unit = unit_rows(name, replace(data.subset(centers), spare_bytes=data.spare_bytes), check)
-    return data.xp.astype(unit, data.wide, copy=False)
+def _import_centers(data: Data, centers: Array, name: str, check: bool) -> Array:
+    """On the data's device, and prepared as rows are: a row and a centre alike stay equal."""
+    given = data.subset(to_device(data, centers))
+    prepared, xp = data.metric.prepare(given), data.xp
+    if check and prepared is not given:
+        if not xp.all(xp.isfinite(prepared.X)):
+            raise not_finite(name, given.X)
+        if prepared.zero_rows is not None and xp.any(prepared.zero_rows):
+            raise ValueError(
+                f"{name} is zero in row {int(xp.nonzero(prepared.zero_rows)[0][0])}, but a centre "
+                "needs a direction under metric='cosine'; drop or replace that row"
+            )
+    return xp.astype(prepared.X, data.wide, copy=False)
 
 
-def _magnitudes(
-    X: Source, engine: Engine, centers: Array | None, centers_name: str, check_finite: bool
-) -> tuple[float | Array, float | Array]:
-    """The magnitude that sets the scale, and the centres' largest. They take at most one read."""
-    xp = engine.data.xp
-    peak = farthest = decisive = engine.max_abs()
-    if centers is not None:
-        sizes = xp.abs(centers)
-        farthest = xp.max(sizes)
-        # A fit leaves its starts behind, and a centre far beyond the nearest wins no label.
-        if centers_name != "init":
-            decisive = xp.maximum(peak, xp.min(xp.max(sizes, axis=1)))
-    if xp is np:
-        peak, farthest, decisive = float(peak), float(farthest), float(decisive)
-    elif check_finite:
-        peak, farthest, decisive = to_host(xp.stack((peak, farthest, decisive))).tolist()
-    if check_finite and not math.isfinite(peak):
+def _inspect(
+    X: Source, engine: Engine, centers: Array | None, centers_name: str
+) -> tuple[float, float, int, float]:
+    """Check that all values are finite, with one pass and one read.
+
+    Returns the largest magnitude in X, the least size of some rows, the number of rows that have no
+    direction, and the largest magnitude in the centres.
+    """
+    data, xp = engine.data, engine.data.xp
+    are_rows_safe = data.metric.has_unit_length or is_safe_dtype(data, X.model)
+    (shards,) = data.collect(engine.map_shards(_inspect_shard, are_rows_safe))
+    whole = shards[0, :]
+    if shards.shape[0] > 1:
+        whole = xp.max(shards[:, 0]), xp.min(shards[:, 1]), xp.sum(shards[:, 2])
+    farthest = whole[1] if centers is None else xp.max(xp.abs(centers))
+    peak, least, n_zero_rows, farthest = read_scalars(whole[0], whole[1], whole[2], farthest)
+    if not math.isfinite(peak):
         raise X.not_finite()
-    if check_finite and not math.isfinite(farthest):
+    if not math.isfinite(farthest):
         raise not_finite(centers_name, centers)
-    return decisive, farthest
+    return peak, least, int(n_zero_rows), farthest
+
+
+def _inspect_shard(engine: Engine, are_rows_safe: bool) -> tuple[Array]:
+    data, xp, peak = engine.data, engine.data.xp, engine.max_abs()
+    least = xp.ones_like(peak) if are_rows_safe else least_row_size(data)
+    count = xp.zeros_like(peak)
+    if data.zero_rows is not None:
+        count = xp.sum(xp.astype(data.zero_rows, data.wide))
+    return (xp.concat([xp.reshape(figure, (1, 1)) for figure in (peak, least, count)], axis=1),)
+
+
+def _exponents(data: Data, centers: Array | None) -> list[int]:
+    """The binary exponents that occur in X and in the centres, descending."""
+    found = [data.collect(data.map_rows(binary_exponents))[0]]
+    if centers is not None:
+        found += binary_exponents(data.subset(centers))
+    return sorted({int(exponent) for each in found for exponent in to_host(each)}, reverse=True)
+
+
+def _is_subnormal(data: Data, peak: float) -> bool:
+    return data.dtype != data.wide and peak < _LEAST_SINGLE
+
+
+def _set_zero_rows_aside(data: Data, scale: WeightScale) -> tuple[Array, list[float], int]:
+    """Weights of 0 for the rows with no direction; what those weighed; how many had a weight."""
+    is_zero = data.map_rows(_zero_rows)
+    counts, totals, others = to_host(data.add(_weigh_zero_rows, is_zero))
+    restored = list(map(_times_two_to, totals.tolist(), scale.exponents))
+    if not others.all():
+        error = NoWeightError(
+            "X is zero in every row of positive weight, but metric='cosine' needs rows that have a "
+            "direction; pass some, or use metric='euclidean'"
+        )
+        error.inertia = ZERO_ROW_COST * restored[0]
+        raise error
+    return data.join(data.map(_other_weights, is_zero)), restored, int(counts.sum())
+
+
+def _zero_rows(part: Data) -> Array:
+    if part.zero_rows is None:
+        return part.xp.zeros(part.X.shape[0], dtype=part.xp.bool, device=part.device)
+    return part.zero_rows
+
+
+def _other_weights(part: Data, is_zero: Array) -> Array:
+    return part.weigh(part.xp.astype(~is_zero, part.wide))
+
+
+def _weigh_zero_rows(part: Data, is_zero: Array) -> Array:
+    """(3, problems): the count and the weight of the zero rows, and the weight of the others."""
+    xp, weights = part.xp, part.weigh(part.xp.astype(is_zero, part.wide))
+    terms = xp.sign(weights), weights, _other_weights(part, is_zero)
+    return xp.stack([xp.sum(xp.reshape(term, (part.n_problems, -1)), axis=1) for term in terms])
+
+
+def _times_two_to(value: float, exponent: int) -> float:
+    try:
+        return math.ldexp(value, exponent)
+    except OverflowError:
+        return math.inf

@@ -13,49 +13,59 @@ from .._engines.sharded.stream import SkippingEngine, Stream
 from .._ops.data import Data
 from .._ops.namespace import Array, to_host
 from .._ops.upload import Uploader
+from .._runtime.cores import n_threads_option
 from . import sparse
-from .budget import Demand, Division, divide
+from .budget import Chunking, plan_chunks
 from .placement import Placement
-from .preprocessing import Recipe, normalise
+from .preprocessing import Preprocessing, WeightScale, normalise_weights
 from .source import Source
-from .transfer import beside, gpu_index, location
+from .transfer import gpu_index, location, to_device
 
 _HOST = np.empty(0)
 
 
-def hold(
-    X: Source, placement: Placement, recipe: Recipe, weights: Array | None, demand: Demand
-) -> tuple[Engine, int]:
-    """The engine, and the power of two that restores its weights."""
-    if X.kind == "memory" and placement.name == location(X.model) and not X.is_sparse:
+def load(
+    X: Source,
+    placement: Placement,
+    preprocessing: Preprocessing,
+    weights: Array | None,
+    k: int,
+    own_bytes: int,
+    n_problems: int = 1,
+) -> tuple[Engine, WeightScale]:
+    """An engine for X, and the scale of its weights. `own_bytes` is what the algorithm holds."""
+    is_in_place = X.kind == "memory" and placement.device == location(X.model)
+    if is_in_place and not X.is_sparse:
         rows = placement.fetch(X.rows)  # the same memory, in the library that will work on it
         X = Source(rows, rows, "memory")
-    division = divide(X, placement, recipe, demand)
-    recipe = recipe._replace(spare_bytes=division.spare_bytes)
-    if division.chunk_rows is None:
-        data = recipe.open(X.whole())
+    chunking = plan_chunks(X, placement, preprocessing, k, own_bytes)
+    preprocessing = preprocessing._replace(spare_bytes=chunking.spare_bytes)
+    if chunking.chunk_rows is None:
+        data = preprocessing.apply(X.whole())
     else:
-        # Centres and per-row values stay with rows that are on the site, and else on the host.
-        is_home = X.kind == "memory" and placement.name == location(X.model)
-        data = recipe.describe(X.model if is_home else _HOST, Outline(X.shape))
-    exponent = 0
+        # Centres and per-row values stay with rows that are on the device, and else on the host.
+        data = preprocessing.describe(X.model if is_in_place else _HOST, Outline(X.shape))
+    weight_scale = WeightScale([0] * n_problems)
     if weights is not None:
-        is_lazy = compat.is_dask_array(weights)
-        weights, exponent = normalise(weights.astype(float) if is_lazy else beside(data, weights))
-        data = replace(data, weights=weights)
-    if division.chunk_rows is None:
-        return placement.make_engine(data), exponent
+        weights = (
+            weights.astype(float) if compat.is_dask_array(weights) else to_device(data, weights)
+        )
+        weights, weight_scale = normalise_weights(weights, n_problems)
+    if weights is not None or n_problems > 1:
+        data = replace(data, weights=weights, n_problems=n_problems)
+    if chunking.chunk_rows is None:
+        return placement.engine(data), weight_scale
 
-    opener = Opener(recipe.open_part, placement.make_engine)
+    opener = Opener(preprocessing.apply_to_shard, placement.engine, n_threads_option.get())
     if X.kind == "dask":
-        shards = _cluster(X, data, recipe, opener, division)
+        shards = _cluster(X, data, preprocessing, opener, chunking)
     else:
-        shards = _stream(X, placement, data, opener, division)
+        shards = _stream(X, placement, data, opener, chunking)
     sharded = replace(ShardedData(**vars(data)), X=shards, weights=None, n_stored=X.n_stored)
     if weights is not None:
         sharded = replace(sharded, weights=sharded.map(_weights))
-    can_skip = division.can_skip and data.xp is np
-    return (SkippingEngine if can_skip else ShardedEngine)(sharded), exponent
+    can_skip = chunking.can_skip and data.xp is np
+    return (SkippingEngine if can_skip else ShardedEngine)(sharded), weight_scale
 
 
 def _weights(part: Data) -> Array:
@@ -63,17 +73,17 @@ def _weights(part: Data) -> Array:
 
 
 def _stream(
-    X: Source, placement: Placement, data: Data, opener: Opener, division: Division
+    X: Source, placement: Placement, data: Data, opener: Opener, chunking: Chunking
 ) -> Shards:
-    (n, d), size = X.shape, division.chunk_rows or 0
+    (n, d), size = X.shape, chunking.chunk_rows or 0
     edges = sparse.edges(X.rows, size) if X.is_sparse else [*range(0, n, size), n]
     shards = []
     for index, rows in enumerate(map(slice, edges, edges[1:])):
         weights = None if data.weights is None else data.weights[rows]
         outline = Outline((rows.stop - rows.start, d))
         part = replace(data, X=outline, weights=weights, shard=index, first_row=rows.start)
-        shards.append(Shard(part, opener, is_kept=index < division.n_kept))
-    if gpu_index(placement.name) is None or location(X.model) != "cpu" or X.is_sparse:
+        shards.append(Shard(part, opener, is_kept=index < chunking.n_kept))
+    if gpu_index(placement.device) is None or location(X.model) != "cpu" or X.is_sparse:
         return Stream(shards, edges, X.read)
     return Stream(shards, edges, partial(_read_to_gpu, X, Uploader(X.nbytes // n * size)))
 
@@ -82,7 +92,9 @@ def _read_to_gpu(X: Source, upload: Uploader, rows: slice) -> Array:
     return upload(to_host(X.read(rows)))
 
 
-def _cluster(X: Source, data: Data, recipe: Recipe, opener: Opener, division: Division) -> Shards:
+def _cluster(
+    X: Source, data: Data, preprocessing: Preprocessing, opener: Opener, chunking: Chunking
+) -> Shards:
     import dask.array as da
 
     from .._engines.sharded.cluster import Cluster
@@ -90,12 +102,18 @@ def _cluster(X: Source, data: Data, recipe: Recipe, opener: Opener, division: Di
     weights = data.weights
     if isinstance(weights, np.ndarray):
         weights = da.from_array(weights, chunks=X.rows.chunks[:1], name=False)
-    describe = partial(_describe_chunk, recipe, X.model, X.shape[1])
-    return Cluster(X.rows, weights, describe, opener, division.n_kept)
+    describe = partial(_describe_chunk, preprocessing, X.model, X.shape[1])
+    return Cluster(X.rows, weights, describe, opener, chunking.n_kept)
 
 
 def _describe_chunk(
-    recipe: Recipe, model: Array, d: int, index: int, first_row: int, n: int, weights: Array | None
+    preprocessing: Preprocessing,
+    model: Array,
+    d: int,
+    index: int,
+    first_row: int,
+    n: int,
+    weights: Array | None,
 ) -> Data:
-    part = recipe.describe(model, Outline((n, d)), index, first_row)
-    return part if weights is None else replace(part, weights=beside(part, weights))
+    part = preprocessing.describe(model, Outline((n, d)), index, first_row)
+    return part if weights is None else replace(part, weights=to_device(part, weights))

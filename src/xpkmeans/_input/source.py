@@ -1,6 +1,7 @@
 """X as the caller holds it: in memory, on disk or in Dask's chunks; dense or sparse."""
 
 import itertools
+import sys
 from typing import Any, Literal, NamedTuple
 
 import array_api_compat as compat
@@ -81,6 +82,11 @@ class Source(NamedTuple):
             raise
         return as_real_array("X", block, rows.start) if self.kind == "disk" else block
 
+    def empty_output(self, shape: tuple[int, ...], dtype: str) -> Array:
+        """An array with no values, of the kind that a call returns for each row."""
+        empty = like(np.empty(shape, dtype), self.model)
+        return sys.modules["dask.array"].from_array(empty) if self.kind == "dask" else empty
+
     def whole(self) -> Array:
         return self.rows if self.kind == "memory" else self.read(slice(0, self.shape[0]))
 
@@ -93,26 +99,27 @@ class Source(NamedTuple):
             return (sparse.not_finite if self.is_sparse else not_finite)("X", self.rows)
 
 
-def as_source(X: Any) -> Source:
+def as_source(X: Any, may_be_empty: bool = False) -> Source:
+    """With `may_be_empty`, X need have no rows."""
     if type(X) is not np.ndarray:
         if hasattr(type(X), "to_dask_array"):
             check_columns("X", X._meta)  # an empty frame with the same columns
             X = X.to_dask_array()
         if compat.is_dask_array(X):
-            return _from_dask(X)
+            return _from_dask(X, may_be_empty)
         if is_sparse(X):
-            check_matrix("X", X.shape)
+            check_matrix("X", X.shape, may_be_empty)
             X = sparse.as_csr("X", X, dtype_name(X.dtype) in SINGLE)
             return Source(X, X.data, "memory")
         if _is_on_disk(X):
-            check_matrix("X", tuple(X.shape or ()))
+            check_matrix("X", tuple(X.shape or ()), may_be_empty)
             return Source(X, as_real_array("X", np.empty(0, X.dtype)), "disk")
-    X = as_matrix("X", X)
+    X = as_matrix("X", X, may_be_empty)
     return Source(X, X, "memory")
 
 
 def as_weights(weights: Any, X: Source) -> Array:
-    """Beside Dask's rows they are a Dask array too."""
+    """`sample_weight` as an array with an entry for each row. Beside Dask's rows it may be lazy."""
     expected = (X.shape[0],), "a weight for each row of X"
     if X.kind == "dask" and compat.is_dask_array(weights):
         weights = _with_known_chunks(weights)
@@ -135,13 +142,13 @@ def _is_on_disk(X: Any) -> bool:
     )
 
 
-def _from_dask(X: Any) -> Source:
+def _from_dask(X: Any, may_be_empty: bool) -> Source:
     X = _with_known_chunks(X)
-    check_matrix("X", X.shape)
+    check_matrix("X", X.shape, may_be_empty)
     if is_sparse(X._meta):
         raise TypeError("X is a Dask array of sparse chunks; make them dense, or compute it")
     model = as_real_array("X", X._meta)
-    X = X.rechunk((tuple(filter(None, X.chunks[0])), -1))
+    X = X.rechunk((tuple(filter(None, X.chunks[0])) or (0,), -1))
     return Source(X.map_blocks(_as_declared, X.dtype, meta=X._meta), model, "dask")
 
 
@@ -171,7 +178,7 @@ def has_cheap_rows(X: Source) -> bool:
 
 
 def pick_rows(X: Source, indexes: NDArray[np.intp]) -> Array:
-    """In memory, in the library of X and on its device. Sparse rows stay sparse."""
+    """The given rows in memory, in the library of X and on its device. Sparse ones stay sparse."""
     if has_cheap_rows(X):
         rows = pick(X.rows, indexes)
         return rows if X.kind == "memory" else as_real_array("X", rows)
@@ -193,7 +200,7 @@ def pick(values: Array, indexes: NDArray[np.intp]) -> Array:
 
 
 def _read(X: Source, ascending: NDArray[np.intp]) -> Array:
-    """By whole chunks of the file, so that none is decoded twice."""
+    """Read those rows by whole chunks of the file, so that none is decoded twice."""
     own = X.file_chunk_rows
     size = own * max(_READ_VALUES // (own * X.shape[1]), 1)
     rows = np.empty((len(ascending), X.shape[1]), X.model.dtype)

@@ -5,14 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from .._ops.csr import Csr, build
-from .._ops.csr import with_values as with_values
+from .._ops.csr import Csr, build, with_values
 from .._ops.namespace import Array, namespace, on_device_of, to_host
 from .arrays import as_real_array, holds
 
 
 def as_csr(name: str, matrix: Any, is_single: bool) -> Csr:
-    """With sorted columns, no repeats, and values in the dtype of centres."""
+    """`matrix` in CSR form, with sorted columns, no repeats, and values in the dtype of centres."""
     as_real_array(name, np.empty(0, matrix.dtype))
     with on_device_of(getattr(matrix, "data", None)):
         if matrix.format in ("csr", "csc", "bsr"):
@@ -36,7 +35,7 @@ def nbytes(rows: Csr) -> int:
 
 
 def edges(rows: Csr, size: int) -> list[int]:
-    """Of chunks with at most `size` rows, and no more values than that many have on average."""
+    """Where to cut chunks of at most `size` rows, and no more values than so many average rows."""
     starts, n, cuts = to_host(rows.indptr), rows.shape[0], [0]
     while (first := cuts[-1]) < n:
         reach = starts[first : first + size + 1] - starts[first] <= size * rows.nnz // n

@@ -9,7 +9,7 @@ from .._ops.data import Data
 from .._ops.namespace import Array, dtype_name, namespace, to_host
 from .._ops.upload import upload
 
-_DLPACK_HOST = (1, 3)  # plain and pinned
+_DLPACK_HOST = (1, 3)  # DLPack's device types: plain and pinned
 _DLPACK_CUDA = (2, 13)  # plain and managed
 
 
@@ -64,7 +64,7 @@ def like(array: Array, model: Array) -> Array:
     return xp.asarray(to_host(array), device=device)
 
 
-def beside(data: Data, array: Array) -> Array:
+def to_device(data: Data, array: Array) -> Array:
     """Centres or weights from anywhere, on the data's device, contiguous, of dtype `data.wide`."""
     xp = data.xp
     if compat.is_cupy_namespace(xp) and gpu_index(location(array)) is not None:

@@ -28,7 +28,7 @@ class Sample(NamedTuple):
 
     distinct: Csr
     places: Array
-    """Of the sample's rows among the distinct ones."""
+    """For each row of the sample, its index in `distinct`."""
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -39,13 +39,13 @@ class Sample(NamedTuple):
 
 
 def library(values: Array) -> ModuleType:
-    """The one whose matrices are made of such arrays."""
+    """The sparse module, of SciPy or CuPy, whose matrices are made of such arrays."""
     is_numpy = isinstance(values, np.ndarray)
     return importlib.import_module("scipy.sparse" if is_numpy else "cupyx.scipy.sparse")
 
 
 def build(values: Array, columns: Array, starts: Array, shape: tuple[int, int]) -> Csr:
-    """From arrays that are in canonical form, in their library and on their device."""
+    """A matrix from arrays that are in canonical form, in their library and on their device."""
     matrix = library(values).csr_matrix((values, columns, starts), shape=shape)
     matrix.has_canonical_format = True
     return matrix
@@ -66,7 +66,7 @@ def lengths(matrix: Csr) -> Array:
 
 
 def roundings(matrix: Csr) -> int:
-    """The most in a sum over a row's values, and in one over all columns that is made in blocks."""
+    """The most roundings in a sum over a row's values, or in a blocked sum over all columns."""
     return int(lengths(matrix).max()) + int(matrix.shape[1]) // 256 + 64
 
 
@@ -104,6 +104,7 @@ def row_values(n: int, d: int, n_stored: int | None) -> int:
 
 
 def stays_sparse(data: Data) -> bool:
+    """Whether samples of the rows are kept sparse, since dense copies would be far larger."""
     n, d = data.X.shape
     return bool(row_values(n, d, data.n_stored) < d)
 
@@ -111,18 +112,14 @@ def stays_sparse(data: Data) -> bool:
 def take_sparse(data: Data, indexes: Array) -> Sample:
     xp = data.xp
     distinct, places = xp.unique_inverse(indexes)
-    values, columns, lengths = data.gather(_as_they_are, data.map_rows(_stored, distinct))
+    values, columns, lengths = data.collect(data.map_rows(_stored, distinct))
     starts = xp.cumulative_sum(lengths, dtype=xp.int64, include_initial=True)
     shape = distinct.shape[0], data.X.shape[1]
     return Sample(build(values, columns, starts, shape), places)
 
 
 def _stored(part: Data, indexes: Array) -> tuple[Array, Array, Array]:
-    """Of those rows that are in this shard."""
+    """The values, columns and lengths of those of the rows that are in this shard."""
     indexes = indexes - part.first_row
     rows = part.X[indexes[(indexes >= 0) & (indexes < part.X.shape[0])]]
     return rows.data, rows.indices, lengths(rows)
-
-
-def _as_they_are(part: Data, arrays: tuple[Array, ...]) -> tuple[Array, ...]:
-    return arrays

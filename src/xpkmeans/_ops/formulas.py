@@ -1,6 +1,6 @@
 """The formulas of an iteration, in plain operators.
 
-The algorithm applies them to arrays of any library. So do the engines that make strides: the CPU
+The algorithm applies them to arrays of any library. So do the engines that fuse iterations: the CPU
 engine compiles them for vectors. They work in place where they can, since a new k x d array costs
 more than the arithmetic.
 """
@@ -12,7 +12,7 @@ Values: TypeAlias = Any
 """Numbers, arrays or vectors."""
 
 CANCELLATION = 2.0**8
-"""Moments about a far anchor cancel. They are retaken once this ratio of their size is lost."""
+"""Sums about a far anchor cancel. They are taken again once they shrink by this factor."""
 UNIT_ROUNDINGS = 2
 """A length within this many rounding errors of 1 is left alone, so a row can be its own centre."""
 # A mean of unit rows that is shorter than this many rounding errors points nowhere.
@@ -54,11 +54,15 @@ def scatter_change(shift: Values, offset: Values, weight: Values) -> Values:
 
 
 def is_imprecise(scatter: Values, error: Values, weight: Values, squared_length: Values) -> Values:
-    """A mean need only be accurate relative to its own size and its cluster's spread."""
+    """Whether a cluster's anchor is so far away that its mean has lost too many bits.
+
+    A mean need only be accurate relative to its own size and its cluster's spread.
+    """
     return scatter > CANCELLATION * (error + weight * squared_length)
 
 
 def is_precise(distortion: float, scatter: float, n_imprecise: float) -> bool:
+    """Whether all means, and the distortion, have kept enough bits."""
     return n_imprecise == 0 and scatter <= CANCELLATION * distortion
 
 
@@ -66,8 +70,8 @@ def has_converged(before: float, distortion: float, n_moved: float, tol: float) 
     return n_moved == 0 or (tol > 0 and before - distortion < tol * before)
 
 
-def is_uneventful(before: float, report: Values, tol: float) -> bool:
-    """Whether an iteration with the five figures of that report leaves nothing to decide."""
-    distortion, scatter, n_imprecise, n_empty, n_moved = report
+def is_uneventful(before: float, figures: Values, tol: float) -> bool:
+    """Whether an iteration with these `IterationStats` leaves nothing to decide."""
+    distortion, scatter, n_imprecise, n_empty, n_moved = figures
     is_over = has_converged(before, distortion, n_moved, tol)
     return n_empty == 0 and is_precise(distortion, scatter, n_imprecise) and not is_over

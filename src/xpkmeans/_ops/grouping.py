@@ -5,7 +5,7 @@ import numpy as np
 from . import csr
 from .csr import row_values, stays_sparse, take_sparse
 from .data import Data
-from .namespace import Array, chunks
+from .namespace import Array, chunks, namespace
 
 COPY_ELEMENTS = 1 << 16
 """Values in the rows that are compared at a time, unless k x d is more."""
@@ -25,21 +25,22 @@ def first_of_each(data: Data, indexes: Array, key: Array) -> Array:
     return indexes[(values != xp.roll(values, 1)) | (data.arange(indexes.shape[0]) == 0)]
 
 
-def group_copies(data: Data, rows: Array, k: int) -> tuple[Array, Array]:
-    """`rows`, reordered so that copies are neighbours, and for each the first row of its group."""
+def distinct_rows(data: Data, rows: Array, k: int) -> Array:
+    """`rows` in their order, without copies of an earlier one. A few copies may be missed."""
     xp, (n, d) = data.xp, data.X.shape
     parts = list(chunks(rows.shape[0], max(COPY_ELEMENTS // row_values(n, d, data.n_stored), k)))
     # Sorting along a direction unrelated to the data brings copies together.
     direction = data.put(np.sin(np.arange(1, d + 1)), data.wide)
-    shadows = xp.concat([_shadows(data, rows[part], direction) for part in parts])
-    rows = xp.take(rows, xp.argsort(shadows, stable=True))
-    before = xp.roll(rows, 1)
-    differs = [_differ(data, rows[part], before[part]) for part in parts]
+    projections = xp.concat([_projections(data, rows[part], direction) for part in parts])
+    order = xp.argsort(projections, stable=True)
+    ordered = xp.take(rows, order)
+    before = xp.roll(ordered, 1)
+    differs = [_differ(data, ordered[part], before[part]) for part in parts]
     is_first = xp.concat(differs) | (data.arange(rows.shape[0]) == 0)
-    return rows, xp.take(rows[is_first], xp.cumulative_sum(xp.astype(is_first, rows.dtype)) - 1)
+    return xp.take(rows, xp.sort(order[is_first]))
 
 
-def _shadows(data: Data, rows: Array, direction: Array) -> Array:
+def _projections(data: Data, rows: Array, direction: Array) -> Array:
     if not stays_sparse(data):
         return data.xp.sum(_values(data, rows) * direction, axis=1)
     places, columns, values = csr.entries(_values(data, rows))
@@ -79,3 +80,10 @@ def disjoint(data: Data, firsts: Array, seconds: Array) -> Array:
     debuts = xp.take(order, xp.searchsorted(xp.take(clusters, order), clusters))
     is_debut = debuts == data.arange(clusters.shape[0])
     return is_debut[::2] & is_debut[1::2]
+
+
+def spread(values: Array, mask: Array) -> Array:
+    """`values` at the places where `mask` holds, and arbitrary ones of them elsewhere."""
+    xp = namespace(values)
+    places = xp.cumulative_sum(xp.astype(mask, xp.int32), dtype=xp.int32)
+    return xp.take(values, xp.where(mask, places - 1, 0))

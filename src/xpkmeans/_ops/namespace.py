@@ -1,4 +1,4 @@
-"""An array's namespace and device, and the way from any array to a NumPy one."""
+"""Functions that work on the arrays of any library, where the standard has none that will do."""
 
 import functools
 import sys
@@ -108,3 +108,17 @@ def chunks(length: int, size: int) -> Iterator[slice]:
     """Slices that cover `length` items, at most `size` (and at least one) at a time."""
     size = max(size, 1)
     return (slice(start, min(start + size, length)) for start in range(0, length, size))
+
+
+def read_scalars(*scalars: Array) -> list[float]:
+    """0-d arrays of one dtype as Python floats. They take one read from a device."""
+    xp = namespace(scalars[0])
+    return list(map(float, scalars if xp is np else to_host(xp.stack(scalars))))
+
+
+def share(array: Array, problem: int, n_problems: int) -> Array:
+    """One problem's part of an array that holds equal parts of all, end to end."""
+    if n_problems == 1:
+        return array
+    size = array.shape[0] // n_problems
+    return array[problem * size : (problem + 1) * size, ...]

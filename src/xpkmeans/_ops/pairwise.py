@@ -1,19 +1,35 @@
-"""Distances within a small set of points, such as a sample or the centres, by matrix products."""
+"""Tables of distances by matrix products, measured from an origin amid the points."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
+
+import array_api_compat as compat
+import numpy as np
 
 from . import csr
 from .data import Data
-from .namespace import Array, squared_lengths
+from .namespace import Array, chunks, squared_lengths, to_host
+from .scatter import affordable
 
 TIE = 2.0**-36
 """Sums within this share of each other count as equal, so that devices agree however they round."""
 TABLE_ELEMENTS = 1 << 20
 """The size of a table of distances: 8 MB, of which a few exist at a time."""
+SAMPLE_ROWS = 63
+"""How many rows stand for X where an engine chooses its origin."""
 
 # Enough points for their median to lie among the bulk of them.
 _ORIGIN_SAMPLE = 15
+# Values in a block's temporaries: cache-sized on the host, enough to fill a GPU elsewhere.
+_HOST_BLOCK = 1 << 16
+_DEVICE_BLOCK = 1 << 22
+_LEAST_BLOCK = 1 << 14
+_BLOCK_VALUE_BYTES = 64
+# Shorter blocks would spend more on reading the centres than on multiplying.
+_LEAST_ROWS = 256
+# Squares from products keep this share of their bits, or are taken again by differences.
+_KEPT_BITS = 0.6
 
 
 def tiny(data: Data) -> float:
@@ -37,11 +53,11 @@ class Points:
         self._columns = lifted.T
 
     def distances_from(self, others: Array) -> Array:
-        """(others, points)."""
+        """(others, points): the distances from other points."""
         return self._table(*self._centred(others))
 
     def distances_among(self, indexes: Array) -> Array:
-        """The same from some of the points themselves."""
+        """(indexes, points): the distances from some of the points themselves."""
         take = self._data.xp.take
         return self._table(take(self._gaps, indexes, axis=0), take(self._norms, indexes, axis=0))
 
@@ -56,7 +72,7 @@ class Points:
 
 
 class SparsePoints:
-    """The same for the rows of a CSR matrix. Only the columns that all rows store are centred."""
+    """Like `Points`, for rows in CSR form. Only the columns that all rows store are centred."""
 
     def __init__(self, data: Data, rows: csr.Csr) -> None:
         xp, (count, d) = data.xp, rows.shape
@@ -82,7 +98,7 @@ class SparsePoints:
 def distances_among(
     data: Data, points: Array | csr.Sample, weights: Array | None
 ) -> Callable[[Array], Array]:
-    """That method of `Points`, also for a sparse sample."""
+    """`Points.distances_among` for dense points or a sparse sample."""
     if not isinstance(points, csr.Sample):
         return Points(data, points, weights).distances_among
     distinct, places = SparsePoints(data, points.distinct), points.places
@@ -99,9 +115,6 @@ def _shrink(data: Data, n_terms: int) -> float:
     return 1 - (n_terms + 4) * 2 * float(data.xp.finfo(data.wide).eps)
 
 
-SAMPLE_ROWS = 63
-
-
 def sample_rows(data: Data, count: int = SAMPLE_ROWS) -> Array:
     """A few rows from all over X, in the dtype `data.wide`."""
     stride = -(-data.X.shape[0] // count)
@@ -115,3 +128,59 @@ def median(data: Data, values: Array) -> Array:
     the rows. One extreme row would drag a mean away from all the others, but not a median.
     """
     return data.xp.sort(values, axis=0, stable=False)[values.shape[0] // 2, ...]
+
+
+def distance_table(data: Data, centers: Array) -> Array:
+    """(n, k): the metric's distance from every row to every centre, in the dtype of centres."""
+    xp, (n, d), k = data.xp, data.X.shape, centers.shape[0]
+    if compat.is_jax_array(centers):  # its arrays cannot be filled in
+        host = replace(data, X=to_host(data.X), xp=np, device="cpu")
+        return data.put(distance_table(host, to_host(centers)))
+    width = k + d * data.is_plain
+    most = max((_HOST_BLOCK if xp is np else _DEVICE_BLOCK), _LEAST_ROWS * width)
+    squares, table = _Squares(data, centers), xp.empty((n, k), dtype=data.dtype, device=data.device)
+    for part in chunks(n, affordable(most, _BLOCK_VALUE_BYTES, data.spare_bytes) // width):
+        table[part, :] = xp.astype(data.metric.distances(xp, squares.of(part)), data.dtype)
+    return table
+
+
+class _Squares:
+    """Squared distances to the centres. Unlike `Points`, it takes short ones by differences."""
+
+    def __init__(self, data: Data, centers: Array) -> None:
+        self._data, self._centers, xp = data, centers, data.xp
+        if data.is_plain:  # sparse rows must stay as they are
+            self._origin = origin_of(data, centers)
+            centers = centers - self._origin
+        self._norms = squared_lengths(centers)
+        # Reshaping lays them out by column, as a sparse product wants them.
+        self._factors = xp.reshape(xp.reshape(-2 * centers.T, (-1,)), centers.T.shape)
+        self._least_share = float(xp.finfo(data.wide).eps) ** (1 - _KEPT_BITS)
+
+    def of(self, part: slice) -> Array:
+        data, xp = self._data, self._data.xp
+        if data.is_plain:
+            rows = xp.astype(data.X[part, :], data.wide, copy=False) - self._origin
+            norms = squared_lengths(rows)[:, None]
+        else:
+            rows = data.X[part, :].astype(data.wide)
+            norms = rows.power(2) @ xp.ones((rows.shape[1], 1))
+        squares = rows @ self._factors
+        squares += self._norms
+        squares += norms
+        # Only a centre about as far out as the row can be near it, so the row's norm is the scale.
+        limits = self._least_share * norms
+        if xp.min(squares) <= xp.max(limits):
+            self._retake(squares, squares <= limits, part.start)
+        return squares
+
+    def _retake(self, squares: Array, is_near: Array, first_row: int) -> None:
+        data, xp, (k, d) = self._data, self._data.xp, self._centers.shape
+        (pairs,) = xp.nonzero(xp.reshape(is_near, (-1,)))
+        exact = []
+        for some in chunks(pairs.shape[0], _LEAST_BLOCK // d):
+            rows = xp.astype(data.take(first_row + pairs[some] // k), data.wide, copy=False)
+            gaps = rows - xp.take(self._centers, pairs[some] % k, axis=0)
+            exact.append(squared_lengths(gaps))
+        if exact:
+            squares[is_near] = xp.concat(exact)

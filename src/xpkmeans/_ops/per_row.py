@@ -1,15 +1,20 @@
-"""What the algorithm does with a value for each row, such as a cost, wherever the rows lie."""
+"""Sums, selection and weighted draws over a value for each row, wherever the rows lie.
+
+Random numbers come from the host, so draws do not depend on the device.
+"""
+
+import math
 
 import numpy as np
 
 from .data import Data, PerRow
 from .grouping import look_up
-from .namespace import Array, running_totals
+from .namespace import Array, namespace, running_totals
 from .scatter import scatter_add
 
 
 def total(data: Data, values: PerRow) -> Array:
-    """The weighted sum."""
+    """The weighted sum of the values, as a 0-d array."""
     return data.add(_total, values)
 
 
@@ -19,23 +24,40 @@ def totals_by_label(data: Data, labels: PerRow, values: PerRow | None, k: int) -
 
 
 def largest(data: Data, values: PerRow, count: int) -> Array:
-    """The rows of the `count` largest positive values and of all that tie with them, ascending."""
+    """The rows of the `count` largest values, in that order, ties by row.
+
+    Rows of no weight come last.
+    """
     rows, found = data.gather(_largest, values, count)
-    return rows if rows.shape[0] <= count else rows[_is_among_largest(data, found, count)]
+    return data.xp.take(rows, data.xp.argsort(-found, stable=True)[: min(count, rows.shape[0])])
 
 
-def lowest(data: Data, keys: PerRow, count: int) -> Array:
-    """The rows of the lowest keys, in that order, ties by row. Rows of no weight come last."""
-    rows, found = data.gather(_lowest, keys, count)
-    return data.xp.take(rows, data.xp.argsort(found, stable=True)[:count])
+def kth_largest(values: Array, k: int) -> Array:
+    """The k-th largest value. It takes one pass, and two sorts of about sqrt(n k) values."""
+    xp, n = namespace(values), values.shape[0]
+    size = math.isqrt(n // k)
+    if size > 1:
+        # At least k values reach the k-th largest of the groups' maxima, and few exceed it.
+        groups = xp.reshape(values[: n - n % size], (size, -1))
+        bound = xp.sort(xp.max(groups, axis=0), stable=False)[-k]
+        values = values[values > bound]
+        if values.shape[0] < k:
+            return bound
+    return xp.sort(values, stable=False)[-k]
+
+
+def item(part: Data, values: tuple[Array, ...], index: int) -> Array:
+    """For `Data.map`: one of the arrays that each shard holds in a tuple."""
+    return values[index]
 
 
 def relabel(data: Data, labels: PerRow, rows: Array, new_labels: Array) -> PerRow:
+    """A copy of `labels` in which `rows` have `new_labels`."""
     return data.map(_relabel, labels, rows, new_labels)
 
 
 def first_cluster(data: Data) -> PerRow:
-    """Labels of 0."""
+    """Labels that put every row in cluster 0."""
     return data.map(_first_cluster)
 
 
@@ -53,24 +75,13 @@ def _totals_by_label(part: Data, labels: Array, values: Array | None, k: int) ->
 
 
 def _largest(part: Data, values: Array, count: int) -> tuple[Array, Array]:
-    (rows,) = part.xp.nonzero(_is_among_largest(part, values, count))
-    return rows + part.first_row, part.xp.take(values, rows)
-
-
-def _is_among_largest(data: Data, values: Array, count: int) -> Array:
-    n, is_listed = values.shape[0], values > 0
-    if count < n:
-        is_listed &= values >= data.xp.sort(values, stable=False)[n - count]
-    return is_listed
-
-
-def _lowest(part: Data, keys: Array, count: int) -> tuple[Array, Array]:
-    xp, count = part.xp, min(count, keys.shape[0])
+    xp, count = part.xp, min(count, values.shape[0])
     if part.weights is not None:
-        keys = xp.where(part.weights > 0, keys, xp.inf)
-    (rows,) = xp.nonzero(keys <= xp.sort(keys, stable=False)[count - 1])
-    rows = xp.take(rows, xp.argsort(xp.take(keys, rows), stable=True)[:count])
-    return rows + part.first_row, xp.take(keys, rows)
+        values = xp.where(part.weights > 0, values, -xp.inf)
+    least = kth_largest(values, count)
+    (above,), (level,) = xp.nonzero(values > least), xp.nonzero(values == least)
+    rows = xp.concat((above, level[: count - above.shape[0]]))
+    return rows + part.first_row, xp.take(values, rows)
 
 
 def _relabel(part: Data, labels: Array, rows: Array, new_labels: Array) -> Array:

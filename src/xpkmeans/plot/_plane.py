@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._api.options import is_cosine
-from .._input.preprocessing import Recipe
+from .._api.options import metric as check_metric
+from .._input.preprocessing import Preprocessing
 from .._input.source import as_source, pick, pick_rows
+from .._ops.data import Metric
 from .._ops.namespace import Array, is_sparse, to_host
 
 # More dots than this only cover each other, and slow the drawing down.
@@ -26,7 +27,7 @@ class Plane:
         width = X.rows.nnz // self.n + 1 if X.is_sparse else d
         count = min(self.n, _MOST_DOTS, max(_MOST_VALUES // width, 1000))
         self._rows = rng.choice(self.n, count, replace=False)
-        sample = _on_host(pick_rows(X, self._rows), is_cosine(metric))
+        sample = _on_host(pick_rows(X, self._rows), check_metric(metric))
         self._origin, self._axes, self.names = np.zeros(d), np.eye(d, 2), ("column 0", "column 1")
         if d == 1:
             self.names = ("column 0", "")
@@ -45,10 +46,14 @@ class Plane:
         return _products(to_host(points), self._origin, self._axes)
 
 
-def _on_host(rows: Array, is_spherical: bool) -> Any:
-    """In float64, as the fit sees them. Sparse rows stay sparse."""
-    rows = Recipe(to_host, False, is_spherical, False).open(rows).X
-    return rows.astype(np.float64)
+def _on_host(rows: Array, metric: Metric) -> Any:
+    """The rows in float64, as the fit sees them. Sparse rows stay sparse."""
+    data = Preprocessing(to_host, metric=metric).apply(rows)
+    rows = data.X.astype(np.float64)
+    if data.zero_rows is None:
+        return rows
+    is_kept = ~data.zero_rows[:, None]  # rows that have no direction are drawn at the origin
+    return rows.multiply(is_kept).tocsr() if is_sparse(rows) else rows * is_kept
 
 
 def _products(rows: Any, origin: NDArray[Any], axes: NDArray[Any]) -> NDArray[np.float64]:

@@ -50,7 +50,7 @@ class Matrix:
     nnz = property(lambda self: self._host.nnz)
     T = property(_method("transpose"))
     copy, toarray, tocoo, tocsr = map(_method, ("copy", "toarray", "tocoo", "tocsr"))
-    __getitem__, __sub__ = map(_method, ("__getitem__", "__sub__"))
+    __getitem__, __add__, __sub__ = map(_method, ("__getitem__", "__add__", "__sub__"))
 
     @_lift
     def __matmul__(self, other):

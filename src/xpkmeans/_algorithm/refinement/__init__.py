@@ -1,7 +1,6 @@
-"""Ways out of a local minimum.
+"""Ways out of a local minimum. Each proposes centres to a `search`, which keeps the best.
 
-swaps   the cheap repair, from `merging` and `splitting`, which samples `members`
-deep    the long search, from `shakes` and `hartigan`'s moves
+swaps   the default: a centre that `merging` frees goes where `splitting` pays
+deep    `refine=True`: breathing k-means, random swaps, and `hartigan`'s moves
 line    the exact optimum for one column
-pairs   changes that can be made at once
 """

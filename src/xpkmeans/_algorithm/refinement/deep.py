@@ -1,15 +1,19 @@
-"""The deep search: shake the best solution, let it settle, and keep it if it is better."""
+"""The deep search: perturb the best solution, iterate from there, and keep it if it is better.
+
+The perturbations are the breaths of breathing k-means (Fritzke, 2020), and the random swaps of
+Fränti and Kivijärvi (2000).
+"""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
+from ..._engines.base import Update
 from ..._ops.namespace import Array
 from ..._ops.per_row import draw, spaced
-from ..update import Update, update_for
+from ..update import update_for
 from .hartigan import move_rows
-from .merging import merge_down
+from .merging import MOST_MERGED, merge_down
 from .search import Search
 
 # The search ends after this many trials in a row without a clear gain.
@@ -32,9 +36,9 @@ def search_deeply(search: Search, rng: np.random.Generator) -> None:
     patience = min(max(_TRIAL_ROWS // search.data.X.shape[0], _LEAST_PATIENCE), _MOST_PATIENCE)
     failures = 0
     while failures < patience and not search.is_over:
-        shake = swap_at_random if failures >= _BREATHS_FIRST and failures % 2 else breathe
+        perturb = swap_at_random if failures >= _BREATHS_FIRST and failures % 2 else breathe
         before = search.best.inertia
-        _settle(search, shake(search, rng))
+        _try_centers(search, perturb(search, rng))
         failures = 0 if _has_gained(search, before) else failures + 1
 
     before = math.inf
@@ -47,11 +51,10 @@ def _has_gained(search: Search, before: float) -> bool:
     return search.best.inertia < before * (1 - _CLEAR_GAIN)
 
 
-def _settle(search: Search, centers: Array) -> None:
+def _try_centers(search: Search, centers: Array) -> None:
     inertia = search.best.inertia
     in_reach = inertia * (1 + _HARTIGAN_REACH * centers.shape[0] / search.data.X.shape[0])
-    update = search.explore(centers, replace(search.rules, tol=_TRIAL_TOL), in_reach).last
-    assert update is not None
+    update = search.explore(centers, search.rules._replace(tol=_TRIAL_TOL), in_reach)[1]
     is_back = math.isclose(update.distortion, inertia)
     if update.distortion < in_reach and not is_back:
         _polish(search, update)
@@ -60,7 +63,7 @@ def _settle(search: Search, centers: Array) -> None:
 def _polish(search: Search, update: Update) -> None:
     update = move_rows(search.engine, update)
     if update.distortion < search.best.inertia:
-        search.attempt(update.centers, replace(search.rules, tol=0.0))
+        search.attempt(update.centers, search.rules._replace(tol=0.0))
 
 
 # A breath adds up to this share of k. More would amount to a fresh start.
@@ -74,13 +77,12 @@ def breathe(search: Search, rng: np.random.Generator) -> Array:
     data, centers = search.data, search.best.centers
     k = centers.shape[0]
     depth = int(rng.integers(max(int(_DEEPEST_BREATH * k), 2))) + 1
-    added = _costly_rows(search, min(depth, data.X.shape[0] - k), rng)
-    rules = replace(search.rules, max_iter=min(search.rules.max_iter, _INHALING_ITERATIONS))
+    added = _costly_rows(search, min(depth, data.X.shape[0] - k, MOST_MERGED // 4), rng)
+    rules = search.rules._replace(max_iter=min(search.rules.max_iter, _INHALING_ITERATIONS))
     search.engine.reset()
-    update = search.explore(data.xp.concat((centers, added)), rules).last
-    assert update is not None
+    update = search.explore(data.xp.concat((centers, added)), rules)[1]
     search.engine.reset()
-    return merge_down(data, update.centers, update.stats.weights, k)
+    return data.xp.astype(merge_down(data, update.centers, update.stats.weights, k), data.dtype)
 
 
 def swap_at_random(search: Search, rng: np.random.Generator) -> Array:

@@ -1,16 +1,16 @@
-"""Hartigan's moves: a row changes cluster if that pays once both means have followed.
+"""Hartigan's moves (1975): a row changes cluster if that pays once both means have followed.
 
 Lloyd's iteration overlooks that a row pulls its own centre towards itself, so it stops in minima
 that these moves leave. The smaller the clusters, the more that matters.
 """
 
-from ..._engines.base import Engine
+from ..._engines.base import Engine, Update
 from ..._ops.data import Data, PerRow
 from ..._ops.grouping import disjoint
 from ..._ops.namespace import Array
 from ..._ops.pairwise import TIE, Points
 from ..._ops.per_row import copy, relabel
-from ..update import Update, update_for
+from ..update import update_for
 
 # Longer chains of moves occur only in large clusters, where each saves next to nothing.
 _MOST_ROUNDS = 30

@@ -4,7 +4,6 @@ On a line, clusters are runs of the sorted values. A run's sum of squares is tha
 less its score, sum^2 / weight, so the best cuts are those of the highest total score.
 """
 
-from dataclasses import replace
 from typing import NamedTuple
 
 from ..._engines.base import Engine
@@ -34,7 +33,7 @@ def solve_line(search: Search) -> None:
     whole = search.engine.subset(data.take(rows), weights)  # sorting needs all rows in one place
     while not search.is_over:
         bound, k = search.best.inertia, search.best.centers.shape[0]
-        search.attempt(_best_centers(whole, k, bound), replace(search.rules, tol=0.0))
+        search.attempt(_best_centers(whole, k, bound), search.rules._replace(tol=0.0))
         if search.best.inertia > _RESOLVING_FALL * bound:
             return
 
@@ -152,8 +151,8 @@ def _score(data: Data, totals: _Totals, starts: Array, ends: Array) -> Array:
     xp = data.xp
     weights, sums = (_at(data, total, ends) - _at(data, total, starts) for total in totals)
     # A run may be empty, or lighter than the rounding of the totals.
-    blur = xp.finfo(data.wide).eps * (xp.abs(totals.weights[0]) + xp.abs(totals.weights[-1]))
-    return sums * (sums / xp.maximum(weights, blur))
+    rounding = xp.finfo(data.wide).eps * (xp.abs(totals.weights[0]) + xp.abs(totals.weights[-1]))
+    return sums * (sums / xp.maximum(weights, rounding))
 
 
 def _at(data: Data, values: Array, indexes: Array) -> Array:

@@ -3,12 +3,11 @@
 import math
 from dataclasses import dataclass
 
-from ..._engines.base import Engine
+from ..._engines.base import Engine, Update
 from ..._ops.data import PerRow
 from ..._ops.namespace import Array
 from ..._ops.per_row import copy
 from ..lloyd import Rules, Run, lloyd
-from ..metrics import onto_sphere
 from ..monitor import Monitor
 
 # An attempt that ends in the same minimum differs by rounding, or by where `tol` stopped it.
@@ -35,12 +34,12 @@ class Solution:
 
 
 class Search:
-    def __init__(self, engine: Engine, run: Run, rules: Rules, monitor: Monitor) -> None:
-        """Carry `run` to its end."""
+    def __init__(
+        self, engine: Engine, run: Run, last: Update, rules: Rules, monitor: Monitor
+    ) -> None:
+        """Begin with a run that has just ended on `engine`, and its last update."""
         self.engine, self.data, self.rules, self.monitor = engine, engine.data, rules, monitor
-        engine.reset()
-        lloyd(engine, run, rules, monitor.report, may_stride=not monitor.is_watched)
-        self.best = self._solution(run)
+        self.best = self._solution(run, last)
         self.distortion, self.n_relocated = run.distortion, run.n_relocated
 
     @property
@@ -50,7 +49,7 @@ class Search:
         is_optimal = best.inertia == 0 or best.n_empty > 0 or best.centers.shape[0] == 1
         return is_optimal or self.monitor.stopped
 
-    def explore(self, centers: Array, rules: Rules, target: float = math.inf) -> Run:
+    def explore(self, centers: Array, rules: Rules, target: float = math.inf) -> tuple[Run, Update]:
         """Resume Lloyd from `centers`, bounds kept, while it may yet reach `target`."""
 
         def is_hopeless(centers: Array, history: list[float]) -> bool:
@@ -59,25 +58,24 @@ class Search:
                 return False
             return history[-1] - _HORIZON * (history[-2] - history[-1]) >= target
 
-        if self.data.is_spherical:
-            centers = onto_sphere(self.data, centers, self.best.centers[:1, :])
-        return lloyd(self.engine, Run(centers), rules, is_hopeless, may_stride=False)
+        run = Run(is_hopeless, sees_every_iteration=True)
+        centers = self.data.metric.project(self.data, centers, self.best.centers[:1, :])
+        return run, lloyd(self.engine, centers, {0: run}, rules)
 
     def attempt(self, centers: Array, rules: Rules) -> bool:
         """Explore from `centers`, and keep the outcome if its inertia is lower."""
         target = self.best.inertia * (1 - max(rules.tol, _LEAST_GAIN))
-        run = self.explore(centers, rules, target)
+        run, last = self.explore(centers, rules, target)
         if run.distortion[-1] >= target:
             return False
-        self.best = self._solution(run)
+        self.best = self._solution(run, last)
         self.distortion.append(self.best.inertia)
         self.n_relocated += run.n_relocated
         self.monitor.report(self.best.centers, self.distortion)
         return True
 
-    def _solution(self, run: Run) -> Solution:
-        data, labels, last = self.data, self.engine.labels, run.last
-        assert last is not None
+    def _solution(self, run: Run, last: Update) -> Solution:
+        data, labels = self.data, self.engine.labels
         inertia = self.engine.inertia(run.centers)
         # The engine's next run may overwrite these.
         labels = data.map(copy, labels)

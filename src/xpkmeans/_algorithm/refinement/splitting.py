@@ -25,6 +25,8 @@ class Splits(NamedTuple):
 
 
 class Gaps:
+    """Samples of equal size, each measured from its own mean. Results have a middle axis of 1."""
+
     middle: Array
     """(samples, 1, d): the means."""
     costs: Array
@@ -50,7 +52,7 @@ class Gaps:
 
 
 class SparseGaps(Gaps):
-    """A gap is a sparse row less a dense rest of the mean.
+    """`Gaps` of sparse rows: each is a sparse row less a dense remainder of the mean.
 
     The columns that a whole sample stores are centred in the rows, so that no offset cancels.
     """

@@ -53,7 +53,7 @@ def _proposals(data: Data, solution: Solution, demand: float) -> Iterator[Array]
         return
 
     # Each swap moves three centres.
-    means, _ = joint_means(data, centers, solution.weights, merges)
+    means = joint_means(data, centers, solution.weights, merges)
     nears, fars = (xp.take(half, by_gain, axis=0) for half in (splits.nears, splits.fars))
     moved = xp.concat((merges.keepers, merges.leavers, xp.take(crowded, by_gain)))
     places = xp.concat((xp.astype(means, data.wide), fars, nears))

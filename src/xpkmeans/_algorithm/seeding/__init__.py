@@ -1,8 +1,10 @@
-"""Starting centres.
+"""The starting centres that `init` names.
 
-methods              those that `init` names
-plus_plus            greedy k-means++, in stages: `pools` are drawn, and `greedy` picks within them
-parallel, thinning   oversample, and then thin out
+plus_plus   greedy k-means++, in stages; `greedy` picks the seeds of one
+parallel    k-means||
+thinning    the default, which merges extra seeds of wide sparse rows
+
+Random numbers are drawn on the host, so they do not depend on the device.
 """
 
 from collections.abc import Callable
@@ -13,7 +15,7 @@ import numpy as np
 from ..._engines.base import Engine
 from ..._ops.data import Data, PerRow
 from ..._ops.namespace import Array
-from ..._ops.per_row import first_cluster, lowest
+from ..._ops.per_row import first_cluster, largest
 from ..update import update_for
 from .parallel import parallel_plus_plus
 from .plus_plus import greedy_plus_plus
@@ -28,17 +30,17 @@ def random_rows(engine: Engine, k: int, rng: np.random.Generator) -> Array:
     n = data.X.shape[0]
     if data.weights is None:
         return data.rows(data.put(rng.choice(n, k, replace=False).tolist()))
-    return data.rows(lowest(data, data.map(_race, int(rng.integers(2**63))), k))
+    return data.rows(largest(data, data.map(_race, int(rng.integers(2**63))), k))
 
 
 def nearest_mean(engine: Engine, k: int, rng: np.random.Generator) -> Array:
     data = engine.data
-    return data.rows(lowest(data, _distances_to_mean(engine), k))
+    return data.rows(largest(data, data.map(_negate, _distances_to_mean(engine)), k))
 
 
 def farthest_mean(engine: Engine, k: int, rng: np.random.Generator) -> Array:
     data = engine.data
-    return data.rows(lowest(data, data.map(_negate, _distances_to_mean(engine)), k))
+    return data.rows(largest(data, _distances_to_mean(engine), k))
 
 
 RANDOM_SEEDINGS: dict[str, Seeding] = {
@@ -55,7 +57,7 @@ def _race(part: Data, seed: int) -> Array:
     bits = np.random.PCG64(seed)
     bits.advance(part.first_row)  # a row's number is the same however the rows are divided
     delays = 2.0**-60 - np.log1p(-np.random.Generator(bits).random(part.X.shape[0]))
-    return -part.weights / part.put(delays, part.wide)
+    return part.weights / part.put(delays, part.wide)
 
 
 def _distances_to_mean(engine: Engine) -> PerRow:

@@ -1,4 +1,7 @@
-"""Samples that stand for all of X while seeds are chosen."""
+"""One stage of greedy k-means++, on a pool of rows that stands for all of X.
+
+Of a few rows that are drawn by their cost, the one that saves most is the next seed.
+"""
 
 from functools import partial
 from typing import NamedTuple

@@ -1,12 +1,12 @@
-"""k-means||: a few passes oversample candidates, and greedy k-means++ thins them out."""
+"""k-means|| (Bahmani et al., 2012): a few passes oversample candidates,
+and greedy k-means++ thins them out.
+"""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
 from ..._engines.base import Engine
-from ..._engines.sparse import SparseEngine
 from ..._ops import csr
 from ..._ops.csr import stays_sparse
 from ..._ops.data import Data, PerRow
@@ -37,7 +37,7 @@ def parallel_plus_plus(engine: Engine, k: int, rng: np.random.Generator) -> Arra
 
     # A candidate weighs as much as the rows nearest to it, so a later copy weighs nothing.
     weights = totals_by_label(data, labels, None, count)
-    return greedy_plus_plus(_engine_for(engine, rounds, weights / xp.max(weights)), k, rng)
+    return greedy_plus_plus(engine.subset(_stack(data, rounds), weights / xp.max(weights)), k, rng)
 
 
 def _nearer(
@@ -59,10 +59,7 @@ def _compact(data: Data, rows: Array) -> Array | csr.Csr:
     return csr.library(rows).csr_matrix(rows) if stays_sparse(data) else rows
 
 
-def _engine_for(engine: Engine, rounds: list[Array | csr.Csr], weights: Array) -> Engine:
-    data = engine.data
+def _stack(data: Data, rounds: list[Array | csr.Csr]) -> Array | csr.Csr:
     if not stays_sparse(data):
-        return engine.subset(data.xp.concat(rounds), weights)
-    rows = csr.library(weights).vstack(rounds, format="csr")
-    beside = data.subset(rows, weights)
-    return SparseEngine(replace(beside, n_stored=rows.nnz, spare_bytes=data.spare_bytes))
+        return data.xp.concat(rounds)
+    return csr.library(rounds[0].data).vstack(rounds, format="csr")

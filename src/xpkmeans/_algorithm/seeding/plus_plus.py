@@ -1,4 +1,4 @@
-"""Greedy k-means++, in stages.
+"""Greedy k-means++ (Arthur and Vassilvitskii, 2007), in stages.
 
 Judging each candidate on all rows would take a pass over X for every seed. Instead a stage draws
 one pool of rows by their cost, picks many seeds within it, and then makes a single pass. A small

@@ -13,13 +13,22 @@ from ..._runtime.simd.arithmetic import least, magnitude, minimum, multiply_add,
 from ..._runtime.simd.memory import SWEEP, read, readable
 from ..._runtime.simd.primitive import VECTOR_BITS
 from ..._runtime.threads import Tasks, bind, claim, run, run_once, threads_for
-from ..base import ClusterStats, Engine, Stride
+from ..base import ClusterStats, Engine, Lookahead, Update, UpdateRule
 from .accumulator import CpuAccumulator, LabelledRows
-from .exact import ExactLabeller, write_costs
+from .exact import ExactLabeller, distance_table, write_costs
 from .fused import FusedIterations
 from .labeller import FilteredLabeller, new_labels
 from .quantiser import Calibration
-from .tuning import PANEL, SCAN_VALUES, cost_rows, reading_work, should_filter, spare_bytes
+from .tuning import (
+    OVERLAP_WORK,
+    PANEL,
+    SCAN_VALUES,
+    cost_rows,
+    reading_work,
+    search_work,
+    should_filter,
+    spare_bytes,
+)
 
 _NO_LABELS, _NO_COSTS = np.empty(0, np.int32), np.empty(0)
 
@@ -36,14 +45,19 @@ class CpuEngine(Engine):
         weights = () if data.weights is None else data.weights
         self._weights = readable(np.ascontiguousarray(weights, float))
         self._reading_work, self._spare = reading_work(*data.X.shape), spare_bytes(data)
-        self._peak: Array | None = None
+        self._largest: Array | None = None
         self._calibration: Calibration | None = None
         self.reset()
 
+    @staticmethod
+    def gains_from_overlap(n: int, d: int, k: int, n_threads: int) -> bool:
+        work = search_work(n, d, k)
+        return work >= OVERLAP_WORK and n_threads >= max(threads_for(work), 2)
+
     def max_abs(self) -> Array:
-        if self._peak is None:
-            self._peak = _max_abs(self._X, self._readers)
-        return self._peak
+        if self._largest is None:
+            self._largest = _max_abs(self._X, self._readers)
+        return self._largest
 
     def nearest(self, centers: Array) -> Array:
         labels = new_labels(len(self._X))
@@ -67,6 +81,9 @@ class CpuEngine(Engine):
         self._write_costs(centers, self._labels, scratch, totals)
         return math.fsum(totals.tolist())
 
+    def distances(self, centers: Array) -> Array:
+        return distance_table(self.data, centers)
+
     def update_labels(self, centers: Array) -> ClusterStats:
         labeller, accumulator = self._take_state()
         if labeller is None:
@@ -83,16 +100,16 @@ class CpuEngine(Engine):
         self._labeller, self._accumulator = labeller, accumulator
         return accumulator.stats
 
-    def stride(self, centers: Array, history: list[float], most: int, tol: float) -> Stride:
+    def iterate(self, centers: Array, rule: UpdateRule, ahead: Lookahead) -> Update:
         if is_first := self._labeller is None or self._accumulator is None:
             self.update_labels(centers)
         labeller, accumulator = self._take_state()
         assert labeller is not None
         assert accumulator is not None
         self._fused = self._fused or FusedIterations(self.data, labeller, accumulator)
-        stride = self._fused.advance(centers, history, most, tol, is_first)
+        update = self._fused.advance(centers, ahead, is_first)
         self._labeller, self._accumulator = labeller, accumulator
-        return stride
+        return update
 
     def set_labels(self, labels: Array, anchors: Array) -> ClusterStats:
         self._accumulator = self._fused = None

@@ -241,8 +241,8 @@ def _squares(columns: Array, centers: Array, label: Index, column: Index) -> Vec
     return gaps * gaps
 
 
-def distance_table(data: Data, centers: Array, half_scale: float) -> Array:
-    """(n, k) plain distances, divided twice by `half_scale`; on the sphere, 1 - cosine.
+def distance_table(data: Data, centers: Array) -> Array:
+    """(n, k) plain distances, or 1 - cosine for rows of unit length.
 
     A tile of differences runs at about the speed of a matrix product, and nothing in it cancels.
     """
@@ -251,7 +251,7 @@ def distance_table(data: Data, centers: Array, half_scale: float) -> Array:
     panels[np.arange(k) // _TABLE_LANES, :, np.arange(k) % _TABLE_LANES] = centers
     table, work = np.empty((n, k), data.dtype), _DIFFERENCE_WORK * search_work(n, d, k)
     size = round_up(min(_TASK_VALUES // d + 1, _MOST_TASK_ROWS), _TABLE_ROWS)
-    job = partial(_write_table, readable(data.X), panels, data.is_spherical, 1 / half_scale, table)
+    job = partial(_write_table, readable(data.X), panels, data.metric.has_unit_length, table)
     jobs = [partial(job, np.zeros((size, d))) for _ in range(threads_for(work))]
     run_once(-(-n // size), work, jobs)
     return table
@@ -261,8 +261,7 @@ def distance_table(data: Data, centers: Array, half_scale: float) -> Array:
 def _write_table(
     X: Array,
     panels: Array,
-    is_spherical: bool,
-    factor: float,
+    is_cosine: bool,
     table: Array,
     rows: Array,
     tasks: Tasks,
@@ -283,10 +282,10 @@ def _write_table(
                     second = _add_square(centers - tile[1, column], second)
                     third = _add_square(centers - tile[2, column], third)
                     fourth = _add_square(centers - tile[3, column], fourth)
-                _write_distances(first, is_spherical, factor, block, top, panel)
-                _write_distances(second, is_spherical, factor, block, top + 1, panel)
-                _write_distances(third, is_spherical, factor, block, top + 2, panel)
-                _write_distances(fourth, is_spherical, factor, block, top + 3, panel)
+                _write_distances(first, is_cosine, block, top, panel)
+                _write_distances(second, is_cosine, block, top + 1, panel)
+                _write_distances(third, is_cosine, block, top + 2, panel)
+                _write_distances(fourth, is_cosine, block, top + 3, panel)
 
 
 @inline
@@ -295,10 +294,8 @@ def _add_square(gaps: Vector, sums: Vector) -> Vector:
 
 
 @inline
-def _write_distances(
-    squares: Vector, is_spherical: bool, factor: float, block: Array, row: int, panel: int
-) -> None:
+def _write_distances(squares: Vector, is_cosine: bool, block: Array, row: int, panel: int) -> None:
     if row < len(block):
-        distances = squares * 0.5 if is_spherical else sqrt(squares) * factor * factor
+        distances = squares * 0.5 if is_cosine else sqrt(squares)
         for number in range(min(_TABLE_LANES, block.shape[1] - panel * _TABLE_LANES)):
             block[row, panel * _TABLE_LANES + number] = lane(distances, number)

@@ -21,7 +21,7 @@ from ..._runtime.simd.arithmetic import fill, lane, to_float32, to_float64, tota
 from ..._runtime.simd.memory import load, store
 from ..._runtime.simd.primitive import keep_rolled
 from ..._runtime.threads import WORK_PER_PAUSE, Job, Tasks, bind, claim, run
-from ..base import Stride
+from ..base import Lookahead, Update, read_figures
 from .accumulator import WIDTH, CpuAccumulator, PaddedStatistics
 from .exact import ExactLabeller
 from .labeller import FilteredLabeller
@@ -57,30 +57,28 @@ class FusedIterations:
         )
         self._report, self._log = np.empty(5), np.empty(_DISTORTIONS + MAX_FUSED_ITERATIONS)
         self._most = min(WORK_PER_PAUSE // labeller.work, MAX_FUSED_ITERATIONS)
-        kind = data.dtype == np.float32, data.is_spherical
+        kind = data.dtype == np.float32, data.metric.has_unit_length
         calls = [bind(_write_means, None, totals, self._update, *kind)]
-        if data.is_spherical:
+        if data.metric.has_unit_length:
             calls.insert(0, bind(_write_directions, None, totals, self._update, data.epsilons))
         checks = accumulator.moves, accumulator.is_stale, labeller.budgets
         outputs = self._report, self._log, labeller.keep_going
         finishing = bind(_finish_iteration, None, self._update, *checks, *outputs)
         self._jobs = *(cluster_job(k, 2 * d, call) for call in calls), Job(1, 0, [finishing])
 
-    def advance(
-        self, centers: Array, history: list[float], most: int, tol: float, is_summed: bool
-    ) -> Stride:
-        """As `Engine.stride`. If `is_summed`, the first labelling and its sums are done."""
-        labeller, accumulator, log = self._labeller, self._accumulator, self._log
-        log[:_DISTORTIONS] = 0, min(most, self._most), tol, history[-1] if history else math.inf
+    def advance(self, centers: Array, ahead: Lookahead, is_summed: bool) -> Update:
+        """As `Engine.iterate`. If `is_summed`, the first labelling and its sums are done."""
+        labeller, stats, log = self._labeller, self._accumulator.stats, self._log
+        log[:_DISTORTIONS] = 0, min(ahead.n_fused, self._most), ahead.tol, ahead.distortion
         labeller.centers[...] = centers
         while self._iterate(is_summed):
             is_summed = False
-        accumulator.stats.moved[()] = self._report[4]
-        if count := int(log[_COUNT]):
-            history += log[_DISTORTIONS : _DISTORTIONS + count].tolist()
+        (found,) = read_figures(self._report)
+        stats.moved[()] = found.n_moved
+        if fused := log[_DISTORTIONS : _DISTORTIONS + int(log[_COUNT])].tolist():
             centers = labeller.centers.astype(self._dtype)
         means = self._update.means[:, : centers.shape[1]].astype(self._dtype)
-        return Stride(centers, accumulator.stats, means, (self._update.figures[:, 0], self._report))
+        return Update(centers, stats, means, self._update.figures[:, 0], [found], fused)
 
     def _iterate(self, is_summed: bool) -> bool:
         """Run at least one iteration. True if the next may follow without the driver."""

@@ -29,6 +29,8 @@ SET_UP_WORK = 20 << 20
 """The time that Python takes to prepare the filter, as work."""
 MOST_TASK_WORK = WORK_PER_PAUSE // 8
 """Keeps tasks short, since at a pause the threads wait for each other's last task."""
+OVERLAP_WORK = 1 << 22
+"""Fits with shorter passes, on a thread each, would spend them waiting for each other's Python."""
 MAX_FUSED_ITERATIONS = 255
 """The most iterations between two returns to Python, however small they are."""
 

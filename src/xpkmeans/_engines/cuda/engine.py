@@ -1,16 +1,13 @@
 """The engine protocol, in terms of a labeller and an accumulator."""
 
-import contextlib
-from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import Generic
 
 import cupy
 import numpy as np
 
 from ..._ops.data import Data
 from ..._ops.namespace import Array, namespace
-from ..base import ClusterStats, Engine, Iterate, Review
+from ..base import ClusterStats, Engine, IterationStats, Lookahead, Update, UpdateRule, read_figures
 from ..portable import PortableEngine
 from . import driver, tiles
 from .accumulator import CudaAccumulator
@@ -25,6 +22,10 @@ _MAX_COLUMNS = 2**20  # beyond, float32 sums are too coarse for the rounding bou
 
 class CudaEngine(Engine):
     name = "cuda"
+    takes_stacks = True
+    is_asynchronous = True
+    _pipeline: "Pipeline | None" = None
+    """The graphs of the present run, in which its rule is recorded."""
 
     def __init__(self, data: Data) -> None:
         super().__init__(data)
@@ -72,17 +73,14 @@ class CudaEngine(Engine):
     def reset(self) -> None:
         self._state: tuple[CudaLabeller, CudaAccumulator] | None = None
 
-    @contextlib.contextmanager
-    def iterating(
-        self,
-        centers: Array,
-        update: Callable[[ClusterStats, Array], Array],
-        review: Callable[[ClusterStats, Array], Review],
-    ) -> Iterator[Iterate[Review]]:
-        pipeline = Pipeline(*self._begin(_exact(centers)), update, review)
-        try:
-            yield pipeline
-        finally:
+    def iterate(self, centers: Array, rule: UpdateRule, ahead: Lookahead) -> Update:
+        if self._pipeline is None:
+            self._pipeline = Pipeline(*self._begin(_exact(centers)), rule)
+        return self._pipeline.iterate(centers, ahead.is_last)
+
+    def finish(self) -> None:
+        pipeline, self._pipeline = self._pipeline, None
+        if pipeline is not None:
             pipeline.finish()
 
     @cached_property
@@ -107,7 +105,7 @@ def _exact(centers: Array) -> Array:
     return cupy.ascontiguousarray(centers, dtype=cupy.float64)
 
 
-class Pipeline(Generic[Review]):
+class Pipeline:
     """Lloyd's iteration as three CUDA graphs: label, update, and the iteration's statistics.
 
     While the host reads the statistics, the GPU already labels for the next iteration. That is safe
@@ -116,11 +114,7 @@ class Pipeline(Generic[Review]):
     """
 
     def __init__(
-        self,
-        labeller: CudaLabeller,
-        accumulator: CudaAccumulator,
-        update: Callable[[ClusterStats, Array], Array],
-        review: Callable[[ClusterStats, Array], Review],
+        self, labeller: CudaLabeller, accumulator: CudaAccumulator, rule: UpdateRule
     ) -> None:
         self._stats = stats = accumulator.stats
         self._centers_in = centers_in = cupy.empty_like(stats.anchors)
@@ -131,14 +125,14 @@ class Pipeline(Generic[Review]):
         self._means = means
 
         def accumulate_and_update() -> None:
-            means[:] = [update(accumulator.update(labeller.labels), centers_in)]
+            means[:] = [rule.means(accumulator.update(labeller.labels), centers_in)]
             centers_in[...] = means[0]
 
         self._label = driver.Graph(lambda: labeller.update(centers_in))
         self._update = driver.Graph(accumulate_and_update)
-        self._review = driver.Graph(lambda: review(stats, means[0]))
+        self._measure = driver.Graph(lambda: rule.measure(stats, means[0]))
 
-    def __call__(self, centers: Array, is_last: bool) -> tuple[ClusterStats, Array, Review]:
+    def iterate(self, centers: Array, is_last: bool) -> Update:
         if centers is not self._expected:
             self.finish()
             self._centers_in[...] = centers
@@ -146,11 +140,11 @@ class Pipeline(Generic[Review]):
         self._update.launch(self._urgent, after=[self._main, self._ahead])
         if not is_last:
             self._label.launch(self._ahead, after=[self._urgent])
-        statistics = self._review.launch(self._urgent, after=[])
+        errors, figures = self._measure.launch(self._urgent, after=[])
         driver.follow(self._main, self._urgent)
         means = self._means[0].copy()
         self._expected = None if is_last else means
-        return self._stats, means, statistics
+        return Update(centers, self._stats, means, errors, read_figures(figures))
 
     def finish(self) -> None:
         """Order the caller's stream, and so the reuse of its memory, after all that is queued."""
@@ -165,18 +159,27 @@ def self_check() -> None:
     data = Data(X, None, namespace(X), X.device, cupy.float32, cupy.float64)
     engine, reference = CudaEngine(data), PortableEngine(data)
     centers = X[:70].copy()
-    with engine.iterating(
-        centers, lambda stats, _: stats.anchors + 0.25, lambda *_: None
-    ) as iterate:
+    try:
         for is_last in (False, True):
             labels = reference.nearest(centers)
-            stats, following, _ = iterate(centers, is_last)
+            update = engine.iterate(centers, _Nudge(), Lookahead(is_last=is_last))
             pairs = [
                 (engine.labels, labels),
                 (engine.costs(centers, labels), reference.costs(centers, labels)),
-                *zip(stats, reference.set_labels(labels, stats.anchors), strict=True),
+                *zip(update.stats, reference.set_labels(labels, update.stats.anchors), strict=True),
             ]
-            # Multiples of 1/4 add up without rounding.
             if not all(np.array_equal(ours.get(), theirs.get()) for ours, theirs in pairs):
                 raise RuntimeError("its results differ from the portable engine's")
-            centers = following
+            centers = update.centers
+    finally:
+        engine.finish()
+
+
+class _Nudge:
+    """An `UpdateRule` for the self-check. Multiples of 1/4 add up without rounding."""
+
+    def means(self, stats: ClusterStats, before: Array) -> Array:
+        return stats.anchors + 0.25
+
+    def measure(self, stats: ClusterStats, centers: Array) -> tuple[Array, Array]:
+        return stats.scatter, stats.members[: len(IterationStats._fields)].copy()

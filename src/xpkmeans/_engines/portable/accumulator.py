@@ -1,4 +1,4 @@
-"""The portable engine's moments, changed by the rows that move."""
+"""The portable engine's cluster statistics, changed by the rows that move."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -14,7 +14,7 @@ _MOST_TRAFFIC = 64
 
 
 @dataclass(frozen=True, slots=True)
-class Sums:
+class Accumulator:
     data: Data
     chunk: int
     anchors: Array
@@ -27,7 +27,7 @@ class Sums:
     def afresh(cls, data: Data, chunk: int, labels: Array, anchors: Array) -> Self:
         anchors = data.xp.astype(anchors, data.wide, copy=False)
         clusters = clusters_of(data, labels, anchors.shape[0])
-        return cls(data, chunk, anchors, _moments(data, None, anchors, clusters, chunk))
+        return cls(data, chunk, anchors, _sums(data, None, anchors, clusters, chunk))
 
     def following(self, movers: Array, before: Array, labels: Array, centers: Array) -> Self:
         """The sums once `movers` have changed their labels. Some may be about `centers` now."""
@@ -38,7 +38,7 @@ class Sums:
         # One pass serves both directions: rows that leave are summed in a second set of clusters.
         cells = xp.take(clusters, movers), xp.take(clusters_of(data, before, k), movers) + k
         rows, anchors = xp.concat((movers, movers)), xp.concat((self.anchors, self.anchors))
-        changes = _moments(data, rows, anchors, xp.concat(cells), self.chunk)
+        changes = _sums(data, rows, anchors, xp.concat(cells), self.chunk)
         joined = self.totals + changes[:k, :]
         totals, traffic = joined - changes[k:, :], self.traffic + joined[:, d : d + 2]
         is_sound = traffic <= _MOST_TRAFFIC * totals[:, d : d + 2]
@@ -49,14 +49,14 @@ class Sums:
         anchors = xp.where(is_sound, self.anchors, xp.astype(centers, data.wide, copy=False))
         (rows,) = xp.nonzero(xp.take(~is_sound[:, 0], clusters))
         totals = xp.where(is_sound, totals, 0.0)
-        totals += _moments(data, rows, anchors, xp.take(clusters, rows), self.chunk)
+        totals += _sums(data, rows, anchors, xp.take(clusters, rows), self.chunk)
         traffic = xp.where(is_sound, traffic, 0.0)
         return replace(self, anchors=anchors, totals=totals, traffic=traffic)
 
     def stats(self, moved: Array) -> ClusterStats:
         totals, d = self.totals, self.anchors.shape[1]
-        moments = totals[:, :d], totals[:, d], totals[:, d + 1], totals[:, -1]
-        return ClusterStats(self.anchors, *moments, moved)
+        terms = totals[:, :d], totals[:, d], totals[:, d + 1], totals[:, -1]
+        return ClusterStats(self.anchors, *terms, moved)
 
 
 def gaps(
@@ -71,14 +71,14 @@ def gaps(
         yield part, xp.astype(block, data.wide, copy=False) - own
 
 
-def _moments(data: Data, rows: Array | None, anchors: Array, clusters: Array, chunk: int) -> Array:
+def _sums(data: Data, rows: Array | None, anchors: Array, clusters: Array, chunk: int) -> Array:
     xp, totals = data.xp, 0.0
     weights = data.weights if rows is None or data.weights is None else xp.take(data.weights, rows)
     for part, gap in gaps(data, rows, anchors, clusters, chunk):
         cost = xp.sum(gap * gap, axis=1, keepdims=True)
-        moments = xp.concat((gap, cost, xp.ones_like(cost)), axis=1)
+        terms = xp.concat((gap, cost, xp.ones_like(cost)), axis=1)
         if weights is not None:
             weight = weights[part, None]
-            moments = xp.concat((moments * weight, xp.sign(weight)), axis=1)
-        totals += scatter_add(clusters[part], moments, anchors.shape[0], data.spare_bytes)
+            terms = xp.concat((terms * weight, xp.sign(weight)), axis=1)
+        totals += scatter_add(clusters[part], terms, anchors.shape[0], data.spare_bytes)
     return totals

@@ -1,4 +1,4 @@
-"""The engine for any array API namespace, in terms of its filter and its sums."""
+"""The engine for any array API namespace, in terms of its filter and its accumulator."""
 
 from functools import cached_property
 
@@ -8,7 +8,7 @@ from ..._ops.data import Data
 from ..._ops.namespace import Array
 from ..._ops.scatter import affordable, clusters_of
 from ..base import ClusterStats, Engine
-from .accumulator import Sums, gaps
+from .accumulator import Accumulator, gaps
 from .filter import Filter
 
 # Elements in a chunk's temporaries: cache-sized on the host, enough to fill a GPU elsewhere.
@@ -20,7 +20,8 @@ _MOST_KEPT_BYTES = 1 << 30
 
 class PortableEngine(Engine):
     name = "portable"
-    _sums: Sums | None
+    takes_stacks = True
+    _sums: Accumulator | None
 
     def __init__(self, data: Data) -> None:
         super().__init__(data)
@@ -53,7 +54,7 @@ class PortableEngine(Engine):
 
     def set_labels(self, labels: Array, anchors: Array) -> ClusterStats:
         (movers,) = self.data.xp.nonzero(labels != self.labels)
-        self._sums = Sums.afresh(self.data, self._chunk, labels, anchors)
+        self._sums = Accumulator.afresh(self.data, self._chunk, labels, anchors)
         self.labels = labels
         return self._sums.stats(self._count_by_problem(movers))
 

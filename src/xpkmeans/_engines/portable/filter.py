@@ -14,6 +14,7 @@ import array_api_compat as compat
 import numpy as np
 
 from ..._ops.data import Data
+from ..._ops.grouping import spread
 from ..._ops.namespace import Array, chunks, namespace, to_host
 from ..._ops.pairwise import SAMPLE_ROWS, median
 
@@ -82,7 +83,7 @@ class Filter:
             reach, room = xp.maximum(reach, sizes), 0
         book = self._codebook(centers, _PEAK / reach)
 
-        verdicts = []
+        found = []
         for index, (problems, rows) in enumerate(
             _tiles(b, n, self._chunk // sum(centers.shape[1:]))
         ):
@@ -93,8 +94,8 @@ class Filter:
             if room >= 0 and not is_kept:
                 self._kept.append(block)
             labels, best, second = _two_lowest(self._scores(block, problems, book))
-            verdicts.append((xp.astype(labels, xp.int32), second > self._limit(block, best)))
-        labels, is_clear = (xp.concat(parts) for parts in zip(*verdicts, strict=True))
+            found.append((xp.astype(labels, xp.int32), second > self._limit(block, best)))
+        labels, is_clear = (xp.concat(parts) for parts in zip(*found, strict=True))
         return self._recheck(labels, ~is_clear, book)
 
     def _codebook(self, centers: Array, scale: Array) -> _Codebook:
@@ -142,7 +143,7 @@ class Filter:
         exact = xp.concat(
             [self._decide(table[tile], tile[0], book) for tile in _tiles(b, width, size)]
         )
-        return xp.where(is_close, _spread(xp.take(exact, owners * width + ranks), is_close), labels)
+        return xp.where(is_close, spread(xp.take(exact, owners * width + ranks), is_close), labels)
 
     def _decide(self, rows: Array, problems: slice, book: _Codebook) -> Array:
         """For (b, m) rows: the nearest of the centres that their scores do not rule out."""
@@ -164,7 +165,7 @@ class Filter:
             gap -= fetch(xp.take(centers, pair_centers[part], axis=0))
             costs.append(exact.sum(gap * gap, axis=1))
         is_candidate = fetch(is_candidate)
-        table = exact.where(is_candidate, _spread(exact.concat(costs), is_candidate), exact.inf)
+        table = exact.where(is_candidate, spread(exact.concat(costs), is_candidate), exact.inf)
         winners = exact.argmin(exact.reshape(table, (-1, k)), axis=1)
         return data.put(exact.astype(winners, exact.int32))
 
@@ -192,10 +193,3 @@ def _two_lowest(scores: Array) -> tuple[Array, Array, Array]:
     best = flat.take(places)
     flat[places] = xp.inf
     return labels, best, flat.take(starts + xp.argmin(scores, axis=1))  # NumPy's `min` is slower
-
-
-def _spread(values: Array, mask: Array) -> Array:
-    """`values` at the places where `mask` holds, and arbitrary ones of them elsewhere."""
-    xp = namespace(values)
-    places = xp.cumulative_sum(xp.astype(mask, xp.int32), dtype=xp.int32)
-    return xp.take(values, xp.where(mask, places - 1, 0))

@@ -1,14 +1,13 @@
 """The portable engine for tiny jobs in NumPy: whole tables at once, in the fewest calls."""
 
-import math
 from functools import cached_property
 
 import numpy as np
 
 from ..._ops.data import Data
-from ..._ops.formulas import is_imprecise, is_uneventful, mean, scatter_change
+from ..._ops.formulas import is_imprecise, mean, scatter_change
 from ..._ops.namespace import Array, squared_lengths
-from ..base import ClusterStats, Engine, Stride
+from ..base import ClusterStats, Engine, IterationStats, Lookahead, Update, UpdateRule
 
 # Up to this many differences take less time than the calls that would spare them.
 _FEW_DIFFERENCES = 1 << 11
@@ -58,25 +57,18 @@ class TinyEngine(Engine):
             return self.set_labels(self._all_costs(anchors).argmin(axis=0), anchors)
         return self._stats(table, anchors)
 
-    def stride(self, centers: Array, history: list[float], most: int, tol: float) -> Stride | None:
-        if self.data.is_spherical:
-            return None
-        while True:
-            anchors, offsets, scatter, weights, members, moved = stats = self.update_labels(centers)
-            n_empty, column = members.tolist().count(0), weights[:, None]
-            means = mean(anchors, offsets, column + (column == 0) if n_empty else column)
-            means = means.astype(self.data.dtype, copy=False)
-            exact = means.astype(np.float64, copy=False)
-            errors = np.add.reduce(scatter_change(exact - anchors, offsets, column), 1) + scatter
-            figures = [
-                each.tolist() for each in (scatter, errors, weights, np.vecdot(exact, exact))
-            ]
-            totals = sum(figures[1]), sum(figures[0]), sum(map(is_imprecise, *figures))
-            report = *totals, n_empty, float(moved)
-            if not (most and is_uneventful(history[-1] if history else math.inf, report, tol)):
-                return Stride(centers, stats, means, (errors, np.array(report)))
-            history.append(report[0])
-            centers, most = means, most - 1
+    def iterate(self, centers: Array, rule: UpdateRule, ahead: Lookahead) -> Update:
+        if self.data.metric.has_unit_length:
+            return super().iterate(centers, rule, ahead)
+        anchors, offsets, scatter, weights, members, moved = stats = self.update_labels(centers)
+        n_empty, column = members.tolist().count(0), weights[:, None]
+        means = mean(anchors, offsets, column + (column == 0) if n_empty else column)
+        means = means.astype(self.data.dtype, copy=False)
+        exact = means.astype(np.float64, copy=False)
+        errors = np.add.reduce(scatter_change(exact - anchors, offsets, column), 1) + scatter
+        lists = [each.tolist() for each in (scatter, errors, weights, np.vecdot(exact, exact))]
+        totals = max(sum(lists[1]), 0.0), sum(lists[0]), sum(map(is_imprecise, *lists))
+        return Update(centers, stats, means, errors, [IterationStats(*totals, n_empty, int(moved))])
 
     def set_labels(self, labels: Array, anchors: Array) -> ClusterStats:
         return self._stats(np.arange(len(anchors))[:, None] == labels, anchors.astype(np.float64))

@@ -1,8 +1,11 @@
-"""Rows in shards, each on an engine of its own, whose tallies add up.
+"""Rows in shards, each on an engine of its own: the chunks of a file, or of a Dask array.
 
-shard            one run of rows, and `Shards`, which runs a task on each
-stream, cluster  the two kinds: chunks read in turn, and Dask's chunks
-data, engine     `Data` and `Engine` in terms of such tasks
-anchoring        tallies about common points
-skipping         spares reads of the chunks whose labels cannot change
+Every pass is a task that runs on each shard. Per-row values stay with their shards, and only
+centres, cluster statistics and a few rows travel. Statistics are moved to common anchors, and then
+added in the order of the shards.
+
+engine    `Data` and `Engine` in terms of such tasks; start here
+shard     one run of rows, and `Shards`, which runs a task on each
+stream    chunks that one process reads in turn, unless no label in them can change
+cluster   Dask's chunks
 """

@@ -16,12 +16,13 @@ from dask.highlevelgraph import HighLevelGraph
 
 from ..._ops.data import Data
 from ..._ops.namespace import Array, to_host
+from ..._runtime.cores import limited_to
 from ..base import ClusterStats
-from .shard import Call, Join, Opener, Shard, Shards, Spread, State, Task
+from .shard import Call, Join, Opener, Shard, Shards, ShardState, Spread, Task, first
 
 # Summing afresh costs about half a step, and bounds what a lost engine must do again.
 _LONGEST_PAST = 12
-# What is sent is joined in a tree, so that no process holds the tallies of all shards.
+# What is sent is joined in a tree, so that no process holds the statistics of all shards.
 BRANCHES = 16
 # Larger arguments get a node of their own, which reaches each worker once but takes a detour.
 _INLINE_BYTES = 1 << 21
@@ -74,7 +75,7 @@ class Cluster(Shards):
         return Spread(list(outcomes)), joined.value
 
     def concatenate(self, values: Spread) -> Array:
-        _, (tail, dtype) = self.run(_form, [values], [False] * len(self), _first)
+        _, (tail, dtype) = self.run(_form, [values], [False] * len(self), first)
         name, corner = f"xpkmeans-{uuid.uuid4().hex}", (0,) * len(tail)
         layer = {(name, i, *corner): (_unbox, item.key) for i, item in enumerate(values.items)}
         graph = HighLevelGraph.from_collections(name, layer, values.items)
@@ -84,7 +85,7 @@ class Cluster(Shards):
 
 
 class _Replaying(Shard):
-    """Its tasks may be lost or run twice, and so may find the engine in any state.
+    """A shard whose tasks may be lost or run twice, and so may find the engine in any state.
 
     The bits of running sums depend on their past, so an engine that is out of step repeats it.
     """
@@ -113,7 +114,7 @@ class _Replaying(Shard):
         super().reset()
         self._done = []
 
-    def advance(self, call: Call, state: State | None) -> tuple[State, ClusterStats]:
+    def advance(self, call: Call, state: ShardState | None) -> tuple[ShardState, ClusterStats]:
         if not self.is_kept:
             return super().advance(call, state)
         past = state.past if state else ()
@@ -121,11 +122,11 @@ class _Replaying(Shard):
         if done != [earlier.number for earlier in past]:
             self.engine.reset()  # its state may even be for another k
             for earlier in past if call.labels is None else ():
-                self._stats(earlier)
-        state, stats = self._compare(state, self._stats(call))
+                self._call(earlier)
+        state, stats = self._compare(state, self._call(call))
         if call.labels is None and len(past) >= _LONGEST_PAST:
             call = call._replace(labels=state.labels)
-            stats = self._stats(call)._replace(moved=stats.moved)
+            stats = self._call(call)._replace(moved=stats.moved)
         past = (*past, call) if call.labels is None else (call,)  # `set_labels` sums afresh
         self._done = [earlier.number for earlier in past]
         return state._replace(past=past), stats
@@ -153,7 +154,8 @@ def _start(describe: Callable[..., Data], opener: Opener, *place_and_block: Any)
 def _perform(order: _Box, shard: Shard, block: Array, *boxes: _Box) -> _Box:
     (task, shared), own = order.value, iter(boxes)
     arguments = [next(own).value if value is ... else value for value in shared]
-    with np.errstate(all="ignore"):  # the caller's settings do not reach a worker
+    # The caller's settings do not reach a worker.
+    with np.errstate(all="ignore"), limited_to(shard.opener.n_threads):
         kept, sent = (shard if block is None else shard.opened(block)).perform(task, *arguments)
     return _Box(kept, _on_host(sent))
 
@@ -172,10 +174,6 @@ def _unbox(box: _Box) -> Any:
 
 def _form(shard: Shard, values: Array) -> tuple[None, Any]:
     return None, (values.shape[1:], values.dtype.name)
-
-
-def _first(earlier: Any, later: Any) -> Any:
-    return earlier
 
 
 def _on_host(value: Any) -> Any:

@@ -1,4 +1,4 @@
-"""`Data` for rows in shards."""
+"""`Data` and `Engine` for rows in shards, as tasks on the shards' own."""
 
 import itertools
 import operator
@@ -11,9 +11,10 @@ import numpy as np
 
 from ..._ops.data import Data, PerRow
 from ..._ops.namespace import Array, namespace, to_host
+from ..._ops.per_row import item
 from ..base import ClusterStats, Engine
-from ..portable import PortableEngine
-from .shard import Call, Join, Shard, Shards, Spread, State, Task, carry
+from ..sparse import portable_engine
+from .shard import Call, Join, Shard, Shards, ShardState, Spread, Task, carry, first
 
 
 @dataclass(frozen=True)
@@ -21,10 +22,7 @@ class ShardedData(Data):
     """Its namespace and device are those of the centres. Per-row values are `Spread`s."""
 
     X: Shards
-
-    @property
-    def is_plain(self) -> bool:
-        return False
+    is_in_memory = False
 
     def run(
         self,
@@ -123,7 +121,7 @@ class ShardedEngine(Engine):
         return self.data.map(_labels, self._states)
 
     def max_abs(self) -> Array:
-        return self.data.run(_peak, reads=True, join=self.data.xp.maximum)[1]
+        return self.data.run(_max_abs, reads=True, join=self.data.xp.maximum)[1]
 
     def nearest(self, centers: Array) -> PerRow:
         return self._ask("nearest", centers)
@@ -133,7 +131,7 @@ class ShardedEngine(Engine):
 
     def assign(self, centers: Array) -> tuple[PerRow, PerRow]:
         both = self._ask("assign", centers)
-        return self.data.map(_item, both, 0), self.data.map(_item, both, 1)
+        return self.data.map(item, both, 0), self.data.map(item, both, 1)
 
     def inertia(self, centers: Array) -> float:
         return float(
@@ -141,45 +139,49 @@ class ShardedEngine(Engine):
         )
 
     def update_labels(self, centers: Array) -> ClusterStats:
-        return self._stats(tally_shard, centers, None)
+        return self._sum(sum_shard, centers, None)
 
     def set_labels(self, labels: PerRow, anchors: Array) -> ClusterStats:
-        return self._stats(tally_shard, anchors, labels)
+        return self._sum(sum_shard, anchors, labels)
 
     def reset(self) -> None:
         if self._states is not None:
-            self.data.run(_forget)
+            self.data.run(_reset)
         self._set_states(None)
 
     def subset(self, rows: Array, weights: Array | None) -> Engine:
-        return PortableEngine(self.data.subset(rows, weights))
+        return portable_engine(self.data.subset(rows, weights))
+
+    def map_shards(self, function: Callable[..., Any], *arguments: Any) -> PerRow:
+        # Joining waits for the tasks, so that their errors are raised here.
+        return self.data.run(partial(_apply, function), *arguments, reads=True, join=first)[0]
 
     def _ask(self, method: str, *arguments: Any) -> PerRow:
         return self.data.run(_ask, method, *arguments, reads=True)[0]
 
-    def _stats(
+    def _sum(
         self, task: Task, centers: Array, given: PerRow, reads: bool | Sequence[bool] = True
     ) -> ClusterStats:
         anchors = self.data.xp.astype(centers, self.data.wide)
         arguments = self._states, next(self._numbers), anchors, given
-        states, moments = self.data.run(task, *arguments, reads=reads, join=_add)
+        states, fields = self.data.run(task, *arguments, reads=reads, join=_add)
         self._set_states(states)
-        return ClusterStats(anchors, *moments)
+        return ClusterStats(anchors, *fields)
 
     def _set_states(self, states: Spread | None) -> None:
         self._states = states
         vars(self).pop("labels", None)
 
 
-def tally_shard(
-    shard: Shard, state: State | None, number: int, anchors: Array, labels: Array | None
-) -> tuple[State, tuple[Array, ...]]:
-    """The new state, and the fields of the tally that follow its anchors."""
+def sum_shard(
+    shard: Shard, state: ShardState | None, number: int, anchors: Array, labels: Array | None
+) -> tuple[ShardState, tuple[Array, ...]]:
+    """The new state, and the fields of the cluster statistics that follow its anchors."""
     state, stats = shard.advance(Call(number, anchors, labels), state)
     return state, carry(tuple(stats[1:]), shard.part)
 
 
-def _inertia(shard: Shard, centers: Array, state: State) -> tuple[None, Array]:
+def _inertia(shard: Shard, centers: Array, state: ShardState) -> tuple[None, Array]:
     costs, _ = _ask(shard, "costs", centers, state.labels)
     return None, shard.part.xp.sum(shard.part.weigh(costs))
 
@@ -192,22 +194,22 @@ def _ask(shard: Shard, method: str, *arguments: Any) -> tuple[Any, None]:
     return carry(getattr(shard.engine, method)(*carry(arguments, shard.rows)), shard.part), None
 
 
+def _apply(function: Callable[..., Any], shard: Shard, *arguments: Any) -> tuple[Any, None]:
+    return carry(function(shard.engine, *carry(arguments, shard.rows)), shard.part), None
+
+
 def _name(shard: Shard) -> tuple[None, str]:
     return None, "" if shard.part.shard else shard.engine.name
 
 
-def _peak(shard: Shard) -> tuple[None, Array]:
+def _max_abs(shard: Shard) -> tuple[None, Array]:
     return None, carry(shard.engine.max_abs(), shard.part)
 
 
-def _forget(shard: Shard) -> tuple[None, None]:
+def _reset(shard: Shard) -> tuple[None, None]:
     shard.reset()
     return None, None
 
 
-def _labels(part: Data, state: State) -> Array:
+def _labels(part: Data, state: ShardState) -> Array:
     return state.labels
-
-
-def _item(part: Data, both: tuple[Array, Array], index: int) -> Array:
-    return both[index]

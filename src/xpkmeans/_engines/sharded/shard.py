@@ -11,7 +11,7 @@ import array_api_compat as compat
 from ..._ops.data import Data
 from ..._ops.formulas import CANCELLATION
 from ..._ops.namespace import Array, namespace, on_device_of, to_host
-from ..base import ClusterStats, Engine, EngineFactory
+from ..base import ClusterStats, Engine
 
 Task: TypeAlias = Callable[..., tuple[Any, Any]]
 """(a shard, arguments) -> (what stays with the shard, what is sent back)."""
@@ -33,21 +33,21 @@ class Spread:
 
 
 class Call(NamedTuple):
-    """An engine's `set_labels`, or its `update_labels` if there are no labels."""
+    """A call of `set_labels`, or of `update_labels` if there are no labels."""
 
     number: int
     centers: Array
     labels: Array | None
 
 
-class State(NamedTuple):
+class ShardState(NamedTuple):
     """What a shard's last call left."""
 
     labels: Array
     past: tuple[Call, ...] = ()
-    """See `cluster`."""
+    """The calls since the last fresh sum, which an engine that Dask has lost must repeat."""
     reach: Any = None
-    """See `skipping`."""
+    """A `stream.Reach`, by which a chunk that is not kept may be skipped."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,8 @@ class Opener:
     """How a block of the caller's rows becomes an engine's."""
 
     as_data: Callable[[Data, Array], Data]
-    make_engine: EngineFactory
+    make_engine: type[Engine]
+    n_threads: int | None
 
 
 class Shard:
@@ -91,30 +92,32 @@ class Shard:
         if self.is_open:
             self.engine.reset()
 
-    def advance(self, call: Call, state: State | None) -> tuple[State, ClusterStats]:
-        """The tally about the call's centres."""
-        stats = self._stats(call)
+    def advance(self, call: Call, state: ShardState | None) -> tuple[ShardState, ClusterStats]:
+        """Make the call. Returns the new state, and the statistics about the call's centres."""
+        stats = self._call(call)
         if self.is_kept:
-            return State(carry(self.engine.labels, self.part)), stats
+            return ShardState(carry(self.engine.labels, self.part)), stats
         return self._compare(state, stats)
 
-    def _stats(self, call: Call) -> ClusterStats:
+    def _call(self, call: Call) -> ClusterStats:
         engine, (centers, labels) = self.engine, carry((call.centers, call.labels), self.rows)
         if labels is None and self.is_kept:
             stats = engine.update_labels(centers)
             if anchored := about(self.rows, stats, centers):
                 return anchored
             n_moved = 1 * stats.moved
-            return self._stats(call._replace(labels=engine.labels))._replace(moved=n_moved)
+            return self._call(call._replace(labels=engine.labels))._replace(moved=n_moved)
         stats = engine.set_labels(engine.nearest(centers) if labels is None else labels, centers)
         return about(self.rows, stats, centers) or stats
 
-    def _compare(self, state: State | None, stats: ClusterStats) -> tuple[State, ClusterStats]:
-        """For an engine that may not have seen the last labels, or may overwrite the new ones."""
+    def _compare(
+        self, state: ShardState | None, stats: ClusterStats
+    ) -> tuple[ShardState, ClusterStats]:
+        """Count the moved rows for an engine that may not have seen the last labels."""
         part, xp = self.part, self.part.xp
         labels = xp.asarray(carry(self.engine.labels, part), copy=True)
         moved = labels.shape[0] if state is None else xp.count_nonzero(labels != state.labels)
-        return State(labels), stats._replace(moved=part.put(moved, part.wide))
+        return ShardState(labels), stats._replace(moved=part.put(moved, part.wide))
 
 
 class Shards(ABC):
@@ -136,6 +139,11 @@ class Shards(ABC):
         """One array of them all."""
 
 
+def first(earlier: Any, later: Any) -> Any:
+    """A `Join` for shards that all send the same."""
+    return earlier
+
+
 def own(arguments: Sequence[Any], shard: int) -> list[Any]:
     return [value.items[shard] if isinstance(value, Spread) else value for value in arguments]
 
@@ -150,14 +158,17 @@ def carry(value: Any, to: Data) -> Any:
 
 
 def about(data: Data, stats: ClusterStats, anchors: Array) -> ClusterStats | None:
-    """The same partition's tally, in new arrays. None if too many of its bits would cancel."""
+    """The same partition's statistics about other anchors, in new arrays.
+
+    None if too many of their bits would cancel.
+    """
     xp = data.xp
     anchors = xp.astype(anchors, data.wide, copy=False)
     shifts = stats.anchors - anchors
     offsets = stats.offsets + stats.weights[:, None] * shifts
     # sum w|x - b|^2 = sum w|x - a|^2 + (a - b) . (sum w(x - a) + sum w(x - b))
     scatter = stats.scatter + xp.sum(shifts * (stats.offsets + offsets), axis=1)
-    # The algorithm sees only the moved moments, so it could not tell that they had cancelled.
+    # The algorithm sees only the moved sums, so it could not tell that they had cancelled.
     if bool(xp.any(stats.scatter > CANCELLATION * scatter)):
         return None
     return ClusterStats(

@@ -9,8 +9,8 @@ import numpy as np
 from ..._ops.namespace import Array, chunks
 from ..._ops.pairwise import Points
 from ..base import ClusterStats
-from .engine import ShardedData, ShardedEngine, tally_shard
-from .shard import Join, Shard, Shards, Spread, State, Task, about, carry, own
+from .engine import ShardedData, ShardedEngine, sum_shard
+from .shard import Join, Shard, Shards, ShardState, Spread, Task, about, carry, own
 
 
 class Stream(Shards):
@@ -52,6 +52,8 @@ _TABLE_ELEMENTS = 1 << 14
 
 
 class Reach(NamedTuple):
+    """What a chunk that is not kept remembers."""
+
     stats: ClusterStats
     """About the centres for which the labels are known to be right."""
     radii: Array
@@ -59,7 +61,12 @@ class Reach(NamedTuple):
 
 
 class SkippingEngine(ShardedEngine):
-    """For a `Stream` whose per-row values are NumPy arrays."""
+    """Spares the read of a chunk in which no label can change. Per-row values must be NumPy's.
+
+    A row within r of its centre stays with it against any centre that is more than 2r from that
+    one, and against any that has not moved if its own has not. So a chunk that is not kept
+    remembers its statistics and, for each cluster, its farthest row's distance.
+    """
 
     def update_labels(self, centers: Array) -> ClusterStats:
         states = self._states.items if self._states else [None] * len(self.data.X)
@@ -68,7 +75,7 @@ class SkippingEngine(ShardedEngine):
             centers = centers.astype(np.float64)
             moves = _Moves(self.data, known.stats.anchors, centers)
             reaches = [reach and moves.follow(reach) for reach in reaches]
-        return self._stats(_step, centers, Spread(reaches), [not reach for reach in reaches])
+        return self._sum(_step, centers, Spread(reaches), [not reach for reach in reaches])
 
 
 class _Moves:
@@ -94,14 +101,14 @@ class _Moves:
 
 
 def _step(
-    shard: Shard, state: State | None, number: int, centers: Array, reach: Reach | None
-) -> tuple[State, tuple[Array, ...]]:
+    shard: Shard, state: ShardState | None, number: int, centers: Array, reach: Reach | None
+) -> tuple[ShardState, tuple[Array, ...]]:
     if state and reach:
         return state._replace(reach=reach), (*reach.stats[1:-1], np.zeros(()))
-    state, moments = tally_shard(shard, state, number, centers, None)
+    state, fields = sum_shard(shard, state, number, centers, None)
     if shard.is_kept:
-        return state, moments
+        return state, fields
     costs = shard.engine.costs(carry(centers, shard.rows), shard.engine.labels)
     radii = np.full(len(centers), -np.inf)
     np.maximum.at(radii, state.labels, np.sqrt(carry(costs, shard.part)))
-    return state._replace(reach=Reach(ClusterStats(centers, *moments), radii)), moments
+    return state._replace(reach=Reach(ClusterStats(centers, *fields), radii)), fields

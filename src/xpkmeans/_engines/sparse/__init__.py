@@ -1,23 +1,13 @@
-"""The engines for sparse rows. See docs/sparse.md for how they stay exact.
+"""The engines for rows in CSR form. docs/sparse.md has the rounding bounds.
+
+Centres are dense. A pass multiplies the stored values with them, and rechecks close rows by direct
+differences, in time that follows the stored values and not the columns. No row is made dense.
 
 engine               the protocol, on the API that SciPy and CuPy share; start here
-compiled, kernels    its passes as Numba kernels, for the CPU
 costs                direct differences from the stored values alone
-csr                  what they all need of a CSR matrix
+compiled, kernels    the same passes as Numba kernels, for the CPU
 """
 
-import numpy as np
+from .engine import SparseEngine, portable_engine
 
-from ..._ops.data import Data
-from ..base import Engine
-from .engine import SparseEngine
-
-__all__ = ["SparseEngine", "sparse_engine"]
-
-
-def sparse_engine(data: Data, portable: bool) -> Engine:
-    if portable or data.xp is not np:
-        return SparseEngine(data)
-    from .compiled import CompiledSparseEngine
-
-    return CompiledSparseEngine(data)
+__all__ = ["SparseEngine", "portable_engine"]

@@ -96,7 +96,8 @@ class CompiledSparseEngine(SparseEngine):
         self._stats = None
 
     def subset(self, rows: Array, weights: Array | None) -> Engine:
-        return CpuEngine(self.data.subset(rows, weights))
+        data = self.data.subset(rows, weights)
+        return (CpuEngine if data.is_plain else SparseEngine)(data)
 
     def _pair_sizes(self, rows: Array | slice) -> Array:
         return np.ones_like(self._lengths[rows])

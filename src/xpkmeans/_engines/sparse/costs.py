@@ -47,11 +47,13 @@ def pair_costs(
     xp = namespace(centers)
     gaps, squares, _ = overlaps(rows, labels, centers)
     costs = gaps + (norms[labels] - squares)
-    (blurred,) = xp.nonzero(squares > 0 if is_tie else norms[labels] > _CANCELLATION * costs)
-    if blurred.shape[0]:
-        (needed,) = xp.nonzero(xp.bincount(labels[blurred]))
-        lines = xp.searchsorted(needed, xp.astype(labels[blurred], needed.dtype))
-        costs[blurred] = _add_rest(overlaps, gaps[blurred], rows[blurred], lines, centers[needed])
+    (cancelled,) = xp.nonzero(squares > 0 if is_tie else norms[labels] > _CANCELLATION * costs)
+    if cancelled.shape[0]:
+        (needed,) = xp.nonzero(xp.bincount(labels[cancelled]))
+        lines = xp.searchsorted(needed, xp.astype(labels[cancelled], needed.dtype))
+        costs[cancelled] = _add_rest(
+            overlaps, gaps[cancelled], rows[cancelled], lines, centers[needed]
+        )
     return costs
 
 

@@ -44,6 +44,10 @@ class SparseEngine(Engine):
         self._underflow = 8 * data.X.shape[1] * float(np.finfo(np.float64).smallest_normal)
         self.reset()
 
+    @staticmethod
+    def row_bytes(d: int, is_on_gpu: bool) -> int:
+        return Engine.row_bytes(d, is_on_gpu=False)  # it has no copy of the rows on a GPU either
+
     def max_abs(self) -> Array:
         xp, values = self.data.xp, self.data.X.data
         if not values.shape[0]:
@@ -97,10 +101,10 @@ class SparseEngine(Engine):
         self.labels = self.data.put(-1, self.data.xp.int32)
 
     def subset(self, rows: Array, weights: Array | None) -> Engine:
-        return PortableEngine(self.data.subset(rows, weights))
+        return portable_engine(self.data.subset(rows, weights))
 
     def _chunk_for(self, centers: Array) -> int:
-        """Long enough to repay the few passes over the centres that a chunk may take."""
+        """Values in a chunk: enough to outweigh its few passes over the centres."""
         return min(max(self._chunk, int(centers.size) // 4), _DEVICE_CHUNK)
 
     def _pair_sizes(self, rows: Array | slice) -> Array:
@@ -157,3 +161,8 @@ class SparseEngine(Engine):
             self._overlaps, rows[places], labels, centers, norms, is_tie
         )
         return table
+
+
+def portable_engine(data: Data) -> Engine:
+    """The engine that needs no compiler, for dense or sparse rows."""
+    return (PortableEngine if data.is_plain else SparseEngine)(data)

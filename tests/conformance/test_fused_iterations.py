@@ -6,7 +6,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import blobs
 
-from xpkmeans._algorithm.update import means, review
+from xpkmeans._algorithm.update import MeanRule
+from xpkmeans._engines.base import Lookahead, read_figures
 
 pytestmark = pytest.mark.only("cpu", "tiny")
 
@@ -54,19 +55,22 @@ def test_a_callback_changes_no_bit(backend, rng, case, dtype):
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("d", [1, 6, 40])
-def test_a_stride_ends_as_the_algorithm_would(backend, rng, d, dtype):
+def test_an_engine_updates_as_the_algorithm_would(backend, rng, d, dtype):
     X = blobs(2000, d, 9, spread=1, dtype=dtype)
-    engine, history = backend.make_engine(X, weights := rng.random(2000)), []
-    stride = engine.stride(X[:12], history, 3, 0.0)
-    assert_allclose(history, oracle.lloyd(X, X[:12], 3, weights)[2], rtol=1e-6)
-    assert_array_equal(engine.labels, oracle.nearest(X, stride.before))
-    assert_array_equal(stride.centers, means(engine.data, stride.tally, stride.before), strict=True)
-    expected = review(engine.data, stride.tally, stride.centers)
-    for found, wanted in zip(stride.review, expected, strict=True):
-        assert_allclose(found, wanted, rtol=1e-12)
+    engine = backend.make_engine(X, weights := rng.random(2000))
+    rule, n_fused = MeanRule(engine.data), 3 if backend.engine == "cpu" else 0
+    update = engine.iterate(X[:12], rule, Lookahead(n_fused=3))
+    expected = oracle.lloyd(X, X[:12], n_fused + 1, weights)[2]
+    assert_allclose([*update.fused, update.distortion], expected, rtol=1e-6)
+    assert_array_equal(engine.labels, oracle.nearest(X, update.before))
+    assert_array_equal(update.centers, rule.means(update.stats, update.before), strict=True)
+    errors, figures = rule.measure(update.stats, update.centers)
+    assert_allclose(update.errors, errors, rtol=1e-12)
+    assert_allclose(update.problems, read_figures(figures), rtol=1e-12)
 
 
-def test_a_stride_ends_at_an_empty_cluster(backend):
-    X, history = blobs(2000, 6, 9), []
-    stride = backend.make_engine(X).stride(np.concatenate((X[:9], X[:1] + 50)), history, 9, 0.0)
-    assert (history, stride.tally.members[-1]) == ([], 0)
+def test_no_iteration_with_an_empty_cluster_is_fused(backend):
+    X = blobs(2000, 6, 9)
+    engine, centers = backend.make_engine(X), np.concatenate((X[:9], X[:1] + 50))
+    update = engine.iterate(centers, MeanRule(engine.data), Lookahead(n_fused=9))
+    assert (len(update.fused), update.n_empty) == (0, 1)

@@ -1,1 +1,0 @@
-"""Each public call, from its checked arguments through the algorithm to the caller's result."""

@@ -1,1 +1,0 @@
-"""`MiniBatchKMeans.fit` and `partial_fit`, from checked arguments to the caller's arrays."""
