@@ -7,5 +7,5 @@ use_environment .venv-oldest --editable . $floors pytest pytest-xdist scipy
 python -c 'import numba, numpy; print("Numba", numba.__version__, "NumPy", numpy.__version__)'
 
 XPKMEANS_TEST_BACKENDS=cpu,numpy run_tests \
-    tests/conformance/test_engine_protocol.py tests/test_cpu_cache.py tests/test_sparse.py \
+    tests/conformance/test_engine_protocol.py tests/runtime tests/engines/test_sparse.py \
     -k 'test_engine_protocol or damaged or healthy or threads_changes_no_bit'

@@ -19,6 +19,7 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "large: too large for a backend that is slow to call")
     config.addinivalue_line("markers", "engine: calls an engine with per-row arrays")
     config.addinivalue_line("markers", "batches: passes X with a leading axis")
+    config.addinivalue_line("markers", "slow: left out of ci/test.sh, and run by .ci/run")
     config.addinivalue_line("markers", "heavy: set on each test that does not run by default")
     if unknown := declared() - PACKAGES.keys():
         raise pytest.UsageError(f"{VARIABLE} names {sorted(unknown)}; it takes {list(PACKAGES)}")

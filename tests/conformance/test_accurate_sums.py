@@ -13,6 +13,7 @@ def test_a_small_spread_far_from_the_origin(backend):
     assert result.inertia == result.distortion[-1] == 2.0**-10
 
 
+@pytest.mark.slow
 def test_more_rows_than_float32_can_count(backend):
     n = backend.rows(20_000_000)
     X = np.tile(column(0.5, -0.5, dtype="float32"), (n // 2, 1))
@@ -55,6 +56,7 @@ def test_an_extreme_row_leaves_no_trace_in_a_cluster_it_has_left(backend, rng, d
 
 
 @pytest.mark.only("cpu", "cuda")
+@pytest.mark.slow
 def test_more_values_than_int32_can_index(backend):
     X = np.zeros((2**19 + 10, 2**12), "uint8")  # pages that are never written take no memory
     X[-4:], X[-2:] = 200, 202

@@ -12,14 +12,20 @@ from .._api.result import KMeansResult
 
 
 def distortion(result: KMeansResult, *, ax: Axes | None = None) -> Axes:
-    """The distortion after each iteration."""
+    """The distortion after each iteration.
+
+    >>> ax = distortion(kmeans([[0], [2], [10], [12]], 2))
+    """
     return _draw_curve(
         ax, range(1, result.n_iter + 1), result.distortion, "iteration", "distortion"
     )
 
 
 def elbow(X: Any, ks: Iterable[int], *, ax: Axes | None = None, **options: Any) -> Axes:
-    """The inertia of `kmeans(X, k, **options)` for each of `ks`. A good k is where it bends."""
+    """The inertia of `kmeans(X, k, **options)` for each of `ks`. A good k is where it bends.
+
+    >>> ax = elbow([[0], [2], [10], [12]], range(1, 4), random_state=0)
+    """
     ks = sorted(ks)
     return _draw_curve(ax, ks, [kmeans(X, k, **options).inertia for k in ks], "k", "inertia")
 

@@ -23,6 +23,10 @@ def clusters(
     """The rows of X in the colours of their clusters, with the centres, on equal axes.
 
     With `metric="cosine"`, the rows are drawn at unit length, as their centres are.
+
+    >>> X = [[0, 0], [0, 1], [5, 5], [5, 6]]
+    >>> clusters(X, kmeans(X, 2)).get_title()
+    '2 clusters, inertia 1'
     """
     plane, k = Plane(X, metric), result.centers.shape[0]
     if plane.n != result.labels.shape[0]:
@@ -37,7 +41,11 @@ def clusters(
 
 
 class Live:
-    """A `callback` for `kmeans` that shows the centres moving over X, on its `ax`."""
+    """A `callback` for `kmeans` that shows the centres moving over X, on its `ax`.
+
+    >>> X = [[0, 0], [0, 1], [5, 5], [5, 6]]
+    >>> result = kmeans(X, 2, callback=Live(X))
+    """
 
     def __init__(
         self, X: Any, *, metric: str = "euclidean", ax: Axes | None = None, pause: float = 0.1

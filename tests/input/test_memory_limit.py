@@ -1,25 +1,12 @@
 """`memory_limit` holds, from the minimum that its error states."""
 
-import tracemalloc
-
 import numpy as np
 import pytest
-from limits import least_limit
+from limits import least_limit, working_bytes
 from numpy.testing import assert_array_equal
 from samples import blobs
 
 from xpkmeans import assign, kmeans
-
-
-def working_bytes(call, *arguments, **options):
-    """The peak of traced memory, less the outputs."""
-    tracemalloc.start()
-    try:
-        outputs = call(*arguments, **options)
-        return tracemalloc.get_traced_memory()[1] - sum(part.nbytes for part in outputs), outputs
-    finally:
-        tracemalloc.stop()
-
 
 CASES = {
     "given centres": (100_000, 32, 100, {"init": "first"}),

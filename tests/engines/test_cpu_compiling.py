@@ -55,6 +55,7 @@ def native():
 
 
 @pytest.mark.parametrize("name", LESSER_TARGETS)
+@pytest.mark.slow
 def test_a_lesser_target_gives_the_same_bits_from_a_cold_and_a_warm_cache(name, native, tmp_path):
     assert "inf" in native
     variables = target(name, LESSER_TARGETS[name]) | {"NUMBA_CACHE_DIR": str(tmp_path)}
@@ -64,6 +65,7 @@ def test_a_lesser_target_gives_the_same_bits_from_a_cold_and_a_warm_cache(name, 
 
 if IS_X86:
 
+    @pytest.mark.slow
     def test_avx_512_compiles_to_whole_registers(tmp_path):
         skylake = target("skylake-avx512", "+avx,+avx2,+fma,+f16c,+avx512f,+avx512bw,+avx512vl")
         lines = fresh.python("-c", ASSEMBLY, NUMBA_CACHE_DIR=str(tmp_path), **skylake).stdout

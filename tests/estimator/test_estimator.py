@@ -11,6 +11,7 @@ import pytest
 import scipy.sparse
 import sklearn.cluster
 import zarr
+from files import Reader
 from limits import least_limit
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import DATA, blobs, near_ties
@@ -19,7 +20,6 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
-from test_streaming import Reader
 
 from xpkmeans import KMeans, MiniBatchKMeans, kmeans
 from xpkmeans._ops.namespace import to_host
@@ -92,6 +92,7 @@ def test_a_callable_init_gets_ten_starts_and_the_best_wins(seed):
 
 
 @both
+@pytest.mark.slow
 def test_in_a_pipeline_in_a_parallel_search(kind):
     pipeline = Pipeline([("scale", StandardScaler()), ("kmeans", kind(random_state=0))])
     search = GridSearchCV(pipeline, {"kmeans__n_clusters": [2, 6]}, cv=2, n_jobs=2).fit(X)

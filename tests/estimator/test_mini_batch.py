@@ -9,11 +9,11 @@ import pytest
 import scipy.sparse
 import sklearn.cluster
 from backends import cupy_standin
+from files import Reader, as_hdf5, as_memmap, as_zarr
 from limits import least_limit
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import DATA, blobs, column
 from sklearn.exceptions import NotFittedError
-from test_streaming import Reader, as_hdf5, as_memmap, as_zarr
 
 from xpkmeans import MiniBatchKMeans, kmeans
 from xpkmeans._ops.namespace import to_host

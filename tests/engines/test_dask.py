@@ -206,6 +206,7 @@ def wait_until(condition):
 
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning")  # the dead worker's sockets
+@pytest.mark.slow
 def test_a_cluster_survives_faults_and_is_left_clean():
     expected = kmeans(chunked(), 12, **START).to_numpy()
     settings = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}

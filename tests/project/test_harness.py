@@ -55,7 +55,7 @@ def test_the_stand_in_offers_nothing_that_cupy_lacks():
 
 
 def run_torch_tests_without_torch(declared):
-    tests = str(Path(__file__).with_name("test_torch.py"))
+    tests = str(Path(__file__).parents[1] / "input" / "test_torch.py")
     script = f"""
         import sys, pytest
         sys.modules["torch"] = None

@@ -6,10 +6,9 @@ import oracle
 import pytest
 import scipy.sparse as sp
 from backends.cupy_standin import sparse as cupyx_standin
-from limits import least_limit
+from limits import least_limit, working_bytes
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import near_ties
-from test_memory_limit import working_bytes
 
 from xpkmeans import kmeans
 from xpkmeans._engines.sparse import compiled

@@ -10,7 +10,7 @@ import pytest
 
 import xpkmeans
 
-pytestmark = pytest.mark.needs("cpu")
+pytestmark = [pytest.mark.needs("cpu"), pytest.mark.slow]
 
 # The engine's smallest kernel, whose callee `read` is in another file.
 MAX_ABS = """
@@ -123,53 +123,3 @@ def test_the_formulas_and_the_sparse_kernels_are_part_of_the_key(package, cache,
     (file,) = (file for file in package.rglob("*.py") if f"\n{definition}" in file.read_text())
     file.write_text(file.read_text() + "CHANGED = True\n")
     assert max_abs(cache, PYTHONPATH=str(package.parent))[:2] == COMPILED
-
-
-def problem_after(prelude="", **variables):
-    script = f"""
-        import json, sys
-        from xpkmeans._runtime.availability import kernel_problem
-        assert "numba" not in sys.modules
-        {prelude}
-        assert kernel_problem() is kernel_problem()
-        print(json.dumps(kernel_problem()))
-    """
-    return json.loads(fresh.python("-c", script, **variables).stdout)
-
-
-def test_a_healthy_numba_has_no_problem():
-    assert problem_after() is None
-
-
-def test_compilation_that_is_turned_off_is_no_surprise():
-    assert problem_after(NUMBA_DISABLE_JIT="1") == ["NUMBA_DISABLE_JIT is set", False]
-
-
-@pytest.mark.parametrize(
-    ("prelude", "words"),
-    [
-        ("sys.modules['numba'] = None", "Numba cannot be imported (ModuleNotFoundError"),
-        ("import numba.extending as e; del e.register_model", "register_model"),
-        ("import numba.core.cgutils as c; del c.alloca_once", "alloca_once"),
-    ],
-    ids=["missing", "changed at import", "changed when compiling"],
-)
-def test_a_missing_or_changed_numba_is_a_surprise(prelude, words, tmp_path):
-    cause, is_surprising = problem_after(prelude, NUMBA_CACHE_DIR=str(tmp_path))
-    assert words in cause
-    assert is_surprising
-
-
-@pytest.mark.parametrize("error", [KeyboardInterrupt, MemoryError])
-def test_a_passing_failure_is_raised_and_not_remembered(error, monkeypatch):
-    from xpkmeans._runtime.availability import kernel_problem
-
-    def fail():
-        raise error
-
-    kernel_problem.cache_clear()
-    with monkeypatch.context() as patch:
-        patch.setattr("xpkmeans._engines.cpu.self_check", fail)
-        with pytest.raises(error):
-            kernel_problem()
-    assert kernel_problem() is None

@@ -105,13 +105,13 @@ def test_torch_tensors(torch, dtype, form):
 @with_torch
 def test_the_engine_reads_a_tensors_own_memory(torch, monkeypatch):
     rows, addresses = torch.tensor(X, device="cuda"), []
-    make_engine = placement._gpu_engine(0, False)
 
-    def spy(data):
-        addresses.append(data.X.data.ptr)
-        return make_engine(data)
+    class Spy(placement._gpu_engine(0, False)):
+        def __init__(self, data):
+            addresses.append(data.X.data.ptr)
+            super().__init__(data)
 
-    monkeypatch.setattr(placement, "_gpu_engine", lambda *_: spy)
+    monkeypatch.setattr(placement, "_gpu_engine", lambda *_: Spy)
     xpkmeans.assign(rows, X[:10])
     assert addresses == [rows.data_ptr()]
 
