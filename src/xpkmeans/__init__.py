@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from ._estimator import KMeans as KMeans
     from ._estimator import MiniBatchKMeans as MiniBatchKMeans
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 # The estimators and `plot` need extras, so `import *` leaves them out.
 __all__ = [
     "BatchedKMeansResult",

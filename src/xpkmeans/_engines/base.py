@@ -93,7 +93,7 @@ class Lookahead(NamedTuple):
     """Up to so many iterations may come first, as long as each `formulas.is_uneventful`."""
     tol: float = 0.0
     distortion: float = math.inf
-    """That of the run's last iteration, from which the stopping rule measures."""
+    """The run's latest distortion, from which the stopping rule measures."""
     is_last: bool = False
     """Whether no further call is expected, so that nothing is worth starting early."""
 

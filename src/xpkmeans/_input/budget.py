@@ -118,9 +118,7 @@ def _needs(
         least_rows = min(n, max(_LEAST_VALUES, k * d) // (X.rows.nnz // n + 1) + 1)
     least = int(fixed + least_rows * row.working + _CHUNK_BYTES * -(-n // least_rows))
     whole = fixed + n * row.working
-    if X.is_sparse and _is_unchanged(
-        X, placement, preprocessing
-    ):  # only chunks of it would be copies
+    if X.is_sparse and _is_unchanged(X, placement, preprocessing):  # only chunks are copies
         whole = fixed + n * (placement.engine.row_bytes(d, is_on_gpu=False) + _WORKING_ROW_BYTES)
         least = min(least, whole)
     return _Needs(row, engine, fixed, least_rows, least, whole)

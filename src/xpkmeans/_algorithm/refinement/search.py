@@ -68,7 +68,10 @@ class Search:
         run, last = self.explore(centers, rules, target)
         if run.distortion[-1] >= target:
             return False
-        self.best = self._solution(run, last)
+        found = self._solution(run, last)
+        if found.inertia >= self.best.inertia:  # squares that underflow can make the two disagree
+            return False
+        self.best = found
         self.distortion.append(self.best.inertia)
         self.n_relocated += run.n_relocated
         self.monitor.report(self.best.centers, self.distortion)

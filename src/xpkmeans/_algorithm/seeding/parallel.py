@@ -1,6 +1,4 @@
-"""k-means|| (Bahmani et al., 2012): a few passes oversample candidates,
-and greedy k-means++ thins them out.
-"""
+"""k-means|| (Bahmani et al., 2012): a few passes oversample, and greedy k-means++ thins out."""
 
 import math
 

@@ -244,7 +244,7 @@ def write_statistics(
 ) -> None:
     """A task takes one cluster's rows in order, so the number of threads cannot change a bit.
 
-    Cluster j has the rows `members[edges[j] : edges[j + 1]]`. Their statistics are added to `tally`
+    Cluster j has the rows `members[edges[j] : edges[j + 1]]`. Their statistics are added to `stats`
     with the `sign`, or replace it if that is 0. `cells` are zero between tasks.
     """
     zeros = fill(2, 0.0)
