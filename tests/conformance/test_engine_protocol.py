@@ -189,8 +189,7 @@ def test_nearest_and_costs(backend, rng, dtype):
 
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("place", [(0, 0), (-1, -1)])
-def test_max_abs_is_the_largest_magnitude(backend, dtype, place):
-    X = np.ones((backend.rows(70_001), 3), dtype)
-    X[place] = 128 if dtype.startswith("u") else -128
-    peak = to_host(backend.make_engine(X).max_abs())
-    assert (peak.shape, peak) == ((), 128)
+def test_magnitudes_are_the_largest_and_the_least_but_0(backend, dtype, place):
+    X = np.full((backend.rows(70_001), 3), 9, dtype)
+    X[place], X[1], X[-2, 1] = 128 if dtype.startswith("u") else -128, 0, 2
+    assert to_host(backend.make_engine(X).magnitudes()).tolist() == [[128], [2]]

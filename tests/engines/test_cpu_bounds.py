@@ -195,7 +195,7 @@ def test_spare_bytes_limit_the_memory_and_change_no_label(d, k, spare_per_row, r
         limited.update_labels(centers)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < (18 + spare_per_row) * len(X) + 56 * k * d + 300_000 * thread_limit()
+    assert peak < (18 + spare_per_row) * len(X) + 64 * k * d + 300_000 * thread_limit()
     assert_array_equal(limited.labels, free.labels)
 
 

@@ -123,7 +123,7 @@ def test_host_chunks_beyond_the_memory_of_the_gpu_are_not_kept_there():
         assert_same_fit(result, kmeans(rows, 5, device="cpu", **options))
 
 
-def test_only_tallies_and_a_few_rows_travel(monkeypatch):
+def test_only_sums_and_a_few_rows_travel(monkeypatch):
     rows, sent, on_host = blobs(200_000, 2, 6, spread=0.05), [], cluster._on_host
     monkeypatch.setattr(cluster, "_on_host", lambda value: sent.append(value) or on_host(value))
     for init in ("auto", rows[:6] + 50):
@@ -149,16 +149,16 @@ def test_tasks_that_run_twice_or_elsewhere_change_no_bit(monkeypatch, fault):
         oracle.assert_same_bits(kmeans(chunked(), 12, **START).to_numpy(), expected)
 
 
-def test_a_lost_order_to_forget_changes_nothing(monkeypatch):
+def test_a_lost_reset_changes_nothing(monkeypatch):
     """Nothing waits for that task, so a cluster may drop it."""
-    monkeypatch.setattr(cluster._Replaying, "reset", lambda self: None)
+    monkeypatch.setattr(cluster.Shard, "reset", lambda self: None)
     with BACKENDS["dask"]().active():
         engine = BACKENDS["dask"]().make_engine(X)
         engine.update_labels(X[:40])
         engine.reset()
         engine.set_labels(engine.nearest(X[:3]), X[:3])
-        tally = engine.update_labels(X[3:6])
-    assert_array_equal(tally.members, np.bincount(oracle.nearest(X, X[3:6])))
+        stats = engine.update_labels(X[3:6])
+    assert_array_equal(stats.members, np.bincount(oracle.nearest(X, X[3:6])))
 
 
 @pytest.mark.only("cupy-standin", "cupy", "cuda")

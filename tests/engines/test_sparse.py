@@ -361,23 +361,25 @@ def test_chunks_are_bounded_in_rows_and_in_values():
     assert sparse.edges(X, 3) == [0, 3, 5, 6, 9, 10]
 
 
-def test_the_tally_follows_centres_that_creep_jump_and_coincide(rng):
+def test_the_statistics_follow_centres_that_creep_jump_and_coincide(rng):
     X, weights = topics(2000, 100, 8), rng.random(2000) * (rng.random(2000) < 0.8)
     X[:, 3] += 1e6
     weights[:20] = 1e12  # a cluster that these leave must not keep their rounding
     weights /= 1e12
-    engine = compiled.CompiledSparseEngine(Data(sp.csr_array(X), weights, np, "cpu", float, float))
+    engine = compiled.CompiledSparseEngine(
+        Data(X, None, np, "cpu", np.float64, np.float64).subset(sp.csr_array(X), weights)
+    )
     centers = oracle.means(X, np.arange(2000) % 8)
     for size in (0, 0.1, 0.1, 0.3, 0.01, 0, 1e-3, 1, 0.1, 0.1):
         centers = centers + rng.normal(0, size, centers.shape)
         centers[7] = centers[7 if size else 0]
-        tally, labels = engine.update_labels(centers), oracle.nearest(X, centers)
-        shares, gaps = (labels == np.arange(8)[:, None]) * weights, X - tally.anchors[labels]
+        stats, labels = engine.update_labels(centers), oracle.nearest(X, centers)
+        shares, gaps = (labels == np.arange(8)[:, None]) * weights, X - stats.anchors[labels]
         assert_array_equal(engine.labels, labels)
-        assert_array_equal(tally.members, np.count_nonzero(shares, axis=1))
-        assert_allclose(tally.weights, shares.sum(axis=1), rtol=1e-12)
-        assert_allclose(tally.scatter, shares @ (gaps**2).sum(axis=1), rtol=1e-11)
-        assert (np.abs(tally.offsets - shares @ gaps) <= 1e-11 * tally.weights[:, None]).all()
+        assert_array_equal(stats.members, np.count_nonzero(shares, axis=1))
+        assert_allclose(stats.weights, shares.sum(axis=1), rtol=1e-12)
+        assert_allclose(stats.scatter, shares @ (gaps**2).sum(axis=1), rtol=1e-11)
+        assert (np.abs(stats.offsets - shares @ gaps) <= 1e-11 * stats.weights[:, None]).all()
 
 
 @both_dtypes

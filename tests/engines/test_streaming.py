@@ -66,7 +66,7 @@ def test_chunks_whose_labels_cannot_change_are_not_read():
     places = 50.0 * np.arange(8)[:, None] * np.ones(16)
     X = rng.normal(np.repeat(places, 4000, axis=0))
     reader, options = Reader(X), {"init": [*places, X[-1]], "tol": 0}
-    result = tight(kmeans, reader, 9, spare=400_000, **options)
+    result = tight(kmeans, reader, 9, spare=800_000, **options)
     assert_same_fit(result, kmeans(X, 9, **options))
     assert result.n_iter > 20
     assert reader.n_rows < (4 + result.n_iter / 4) * len(X)

@@ -12,7 +12,15 @@ import numpy as np
 from .._engines.base import Engine
 from .._ops.data import Data, PerRow
 from .._ops.grouping import spread
-from .._ops.namespace import Array, chunks, namespace, power_of_two, read_scalars, to_host
+from .._ops.namespace import (
+    Array,
+    chunks,
+    namespace,
+    ordered_sum,
+    power_of_two,
+    read_scalars,
+    to_host,
+)
 from .._ops.per_row import item
 from .._ops.scaling import clamp, is_safe_dtype, least_positive, least_row_size, safe_range
 from .._ops.scatter import clusters_of
@@ -139,11 +147,13 @@ def _is_in_range(engine: Engine, centers: Array) -> bool:
     """Whether the rows and the centres are of ordinary size. They must be finite."""
     data, xp, safe = engine.data, engine.data.xp, safe_range(engine.data)
     sizes = xp.max(xp.abs(centers), axis=1)
-    peak, farthest, least = read_scalars(engine.max_abs(), xp.max(sizes), least_positive(sizes))
+    rows = engine.magnitudes()
+    figures = rows[0, 0], rows[1, 0], xp.max(sizes), least_positive(sizes)
+    peak, least_value, farthest, least = read_scalars(*figures)
     if not (math.isfinite(peak) and math.isfinite(farthest)):
         raise NotFiniteError
-    if not is_safe_dtype(data, data.X):
-        least = min(least, peak or 1, float(least_row_size(data)))
+    if least_value < safe.least:
+        least = min(least, float(least_row_size(data)[0][0]))
     return least >= safe.least and max(peak, farthest) <= safe.most
 
 
@@ -174,7 +184,7 @@ def _nearest_of(gaps: Array, factor: Array) -> tuple[Array, Array]:
     """Labels and squared distances, measured in a unit near each row's distance to its centre."""
     xp = namespace(gaps)
     units = power_of_two(xp.min(xp.max(xp.abs(gaps), axis=2), axis=1))
-    squares = xp.sum((gaps / units[:, None, None]) ** 2, axis=2)
+    squares = ordered_sum((gaps / units[:, None, None]) ** 2)
     return xp.argmin(squares, axis=1), xp.min(squares, axis=1) * units * units * factor * factor
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from .._ops import csr
 from .._ops.data import EUCLIDEAN, Data, Metric, PerRow
 from .._ops.formulas import UNIT_ROUNDINGS, direction
-from .._ops.namespace import Array, Namespace, chunks, is_sparse, power_of_two
+from .._ops.namespace import Array, Namespace, chunks, is_sparse, ordered_sum, power_of_two
 from .._ops.scaling import is_safe_dtype
 
 # Values at a time: cache-sized on the host, enough to fill a GPU elsewhere.
@@ -46,7 +46,7 @@ class Cosine(Metric):
     def project(self, data: Data, points: Array, fallback: Array) -> Array:
         xp = data.xp
         points, fallback = (xp.astype(each, data.wide, copy=False) for each in (points, fallback))
-        lengths = xp.sqrt(xp.sum(points * points, axis=1, keepdims=True))
+        lengths = xp.sqrt(ordered_sum(points * points))[:, None]
         return direction(xp.where, points, lengths, fallback, data.epsilons)
 
     def distances(self, xp: Namespace, squares: Array) -> Array:
@@ -75,7 +75,7 @@ def _unit_dense(data: Data, parts: list[slice]) -> tuple[Array, Array]:
         if not is_safe_dtype(data, X):
             units = power_of_two(xp.max(xp.abs(block), axis=1, keepdims=True))
             block /= units
-        lengths = xp.sqrt(xp.sum(block * block, axis=1, keepdims=True))
+        lengths = xp.sqrt(ordered_sum(block * block))[:, None]
         block /= _divisors(data, lengths, units)
         block, is_zero = xp.astype(block, data.dtype, copy=False), lengths == 0
         if xp is not np or is_zero.any():

@@ -117,6 +117,7 @@ def _fit_start(
         runs[p] = Run(monitor.report if monitor.is_needed else None, monitor.is_watched)
     engine.reset()
     update = lloyd(engine, centers, runs, options.rules)
+    anchors = update.stats.anchors
     fits = _split_stack(engine, update, runs) if b > 1 else {}
     for p, run in runs.items():
         if p in fits and not _is_refined(options, run):
@@ -124,6 +125,7 @@ def _fit_start(
         own = engine_of(p)
         if b > 1:
             run.is_labelled = False  # on its own engine
+            own.reset(share(anchors, p, b))
             update = lloyd(own, run.centers, {0: run}, options.rules)
         search = Search(own, run, update, options.rules, live[p])
         if _is_refined(options, run):

@@ -4,10 +4,10 @@ from collections.abc import Collection
 
 import numpy as np
 
-from .._engines.base import ClusterStats, Engine, Update, read_figures
+from .._engines.base import ClusterStats, Engine, Update, apply_rule
 from .._ops.data import Data, PerRow
 from .._ops.formulas import is_imprecise, is_precise, mean, scatter_change
-from .._ops.namespace import Array, chunks
+from .._ops.namespace import Array, chunks, ordered_sum
 
 # Summing again gains some 40 bits each time, so this many times cross the range of float64.
 _MOST_RESUMS = 60
@@ -19,15 +19,16 @@ class MeanRule:
     """The `UpdateRule` of k-means. Stacked problems that have ended keep their centres."""
 
     def __init__(self, data: Data) -> None:
-        self._data, self._n_running = data, data.n_problems
+        self._data = data
+        self.running: Collection[int] = range(data.n_problems)
         if data.n_problems > 1:
             self._is_running = data.xp.ones(data.n_problems, dtype=data.xp.bool, device=data.device)
 
     def restrict_to(self, running: Collection[int]) -> None:
         """From now on, only the centres of these stacked problems move."""
         data = self._data
-        if len(running) < self._n_running:
-            self._n_running, mask = len(running), [p in running for p in range(data.n_problems)]
+        if len(running) < len(self.running):
+            self.running, mask = running, [p in running for p in range(data.n_problems)]
             self._is_running &= data.put(mask, data.xp.bool)  # in place: a recording may read it
 
     def means(self, stats: ClusterStats, before: Array) -> Array:
@@ -46,33 +47,40 @@ class MeanRule:
         imprecise = is_imprecise(stats.scatter, errors, stats.weights, squares)
         flags = xp.concat((imprecise, stats.members == 0))
         columns = xp.concat((errors, stats.scatter, xp.astype(flags, data.wide)))
-        totals = xp.sum(xp.reshape(columns, (4 * data.n_problems, -1)), axis=1)
+        columns = xp.reshape(columns, (4 * data.n_problems, -1))
+        # On the host in sequence, as the CPU engine does, so that no bit shows which engine ran.
+        totals = np.add.accumulate(columns, 1)[:, -1] if xp is np else xp.sum(columns, axis=1)
         return errors, xp.concat((totals, xp.reshape(stats.moved, (-1,))))
 
 
 def update_for(engine: Engine, labels: PerRow, anchors: Array) -> Update:
     """Give the engine these labels, and find their means. `anchors` should lie near them."""
     rule = MeanRule(engine.data)
-    return make_precise(engine, rule, _update(rule, engine.set_labels(labels, anchors), anchors))
+    return make_precise(engine, rule, apply_rule(rule, engine.set_labels(labels, anchors), anchors))
 
 
 def make_precise(engine: Engine, rule: MeanRule, update: Update) -> Update:
-    """`update`, summed again about its own means for as long as too many bits have cancelled."""
-    data = engine.data
+    """`update`, summed again about its own means for as long as too many bits have cancelled.
+
+    Of stacked problems, only those get new anchors that would if they ran alone.
+    """
+    data, xp, b = engine.data, engine.data.xp, engine.data.n_problems
     for _ in range(_MOST_RESUMS):
-        if all(is_precise(one.distortion, one.scatter, one.n_imprecise) for one in update.problems):
+        are_due = [
+            p in rule.running and not is_precise(one.distortion, one.scatter, one.n_imprecise)
+            for p, one in enumerate(update.problems)
+        ]
+        if not any(are_due):
             break
-        moved = data.put([one.n_moved for one in update.problems], data.wide)
-        stats = engine.set_labels(engine.labels, update.centers)._replace(moved=moved)
-        again = _update(rule, stats, update.centers)
+        new, old = (
+            xp.reshape(points, (b, -1)) for points in (update.centers, update.stats.anchors)
+        )
+        anchors = xp.where(data.put(are_due, xp.bool)[:, None], xp.astype(new, data.wide), old)
+        stats = engine.set_labels(engine.labels, xp.reshape(anchors, update.centers.shape))
+        stats = stats._replace(moved=data.put([one.n_moved for one in update.problems], data.wide))
+        again = apply_rule(rule, stats, update.centers)
         update = again._replace(before=update.before, fused=update.fused)
     return update
-
-
-def _update(rule: MeanRule, stats: ClusterStats, before: Array) -> Update:
-    centers = rule.means(stats, before)
-    errors, figures = rule.measure(stats, centers)
-    return Update(before, stats, centers, errors, read_figures(figures))
 
 
 def _means(data: Data, stats: ClusterStats, before: Array) -> Array:
@@ -81,9 +89,10 @@ def _means(data: Data, stats: ClusterStats, before: Array) -> Array:
         return xp.concat([_means(data, *block) for block in blocks])
     is_filled = stats.members > 0
     centers = mean(stats.anchors, stats.offsets, xp.where(is_filled, stats.weights, 1.0)[:, None])
-    if data.metric.has_unit_length:  # an empty cluster has no direction, and so stays `before`
-        centers = xp.where(is_filled[:, None], centers, 0.0)
-    return xp.astype(data.metric.project(data, centers, before), data.dtype, copy=False)
+    centers = data.metric.project(data, centers, before)
+    if xp is not np or not is_filled.all():
+        centers = xp.where(is_filled[:, None], centers, xp.astype(before, data.wide, copy=False))
+    return xp.astype(centers, data.dtype, copy=False)
 
 
 def _errors(data: Data, stats: ClusterStats, centers: Array) -> tuple[Array, ...]:
@@ -95,7 +104,7 @@ def _errors(data: Data, stats: ClusterStats, centers: Array) -> tuple[Array, ...
     changes = scatter_change(shifts, stats.offsets, stats.weights[:, None])
     shifts += stats.anchors
     shifts *= shifts
-    return stats.scatter + xp.sum(changes, axis=1), xp.sum(shifts, axis=1)
+    return stats.scatter + ordered_sum(changes), xp.sum(shifts, axis=1)
 
 
 def _blocks(data: Data, stats: ClusterStats, centers: Array) -> list[tuple[ClusterStats, Array]]:

@@ -19,7 +19,7 @@ from .._input.source import Source, as_source
 from .._input.stacks import Batch, as_batch, naming, open_stack
 from .._input.transfer import like
 from .._ops.data import EUCLIDEAN, Metric
-from .._ops.namespace import Array, squared_lengths, to_host
+from .._ops.namespace import Array, ordered_sum, to_host
 from .._ops.per_row import total
 from .._ops.scaling import is_safe_dtype, safe_range_for
 from . import options
@@ -158,7 +158,8 @@ def _assign_few(X: Source, centers: Array, placement: Placement) -> tuple[Array,
         gaps = np.empty((len(rows), *centers.shape))
         gaps[...] = centers  # NumPy is slow to subtract across dtypes
         gaps -= rows[:, None]
-        table = squared_lengths(gaps)
+        gaps *= gaps
+        table = ordered_sum(gaps)
     else:  # with the roles swapped, the engine reads the centres as they are
         engine = placement.engine(Preprocessing(to_host).apply(centers))
         first = np.zeros(len(centers), np.int32)

@@ -3,9 +3,11 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 from .._ops.data import Data, PerRow
+from .._ops.exact_sums import Grid, Sums, choose_grid
 from .._ops.namespace import Array, to_host
 from .._ops.pairwise import distance_table
 
@@ -14,12 +16,11 @@ class ClusterStats(NamedTuple):
     """Each cluster's sums under the engine's labels. Every field has the dtype `data.wide`.
 
     Sums are taken about an anchor near the cluster, so that its mean and its sum of squares follow
-    without cancellation. They are absolute, not changes: about common anchors, the statistics of
-    several shards add up. A cluster with no members has sums of exactly 0.
+    without cancellation. They are `exact_sums`, rounded: labels and anchors determine every bit.
     """
 
     anchors: Array
-    """(k, d): points of the engine's choice, usually the centres of some earlier call."""
+    """(k, d): they change only by `set_labels` and `reset`."""
     offsets: Array
     """(k, d): the sum of weight * (row - anchor)."""
     scatter: Array
@@ -53,7 +54,7 @@ class Update(NamedTuple):
     """(k, d): the centres that gave the labels."""
     stats: ClusterStats
     centers: Array
-    """(k, d): the means, rounded to the dtype of centres. An empty cluster keeps its anchor."""
+    """(k, d): the means, rounded to the dtype of centres. An empty cluster keeps its centre."""
     errors: Array
     """(k,): each cluster's sum of squares about its centre."""
     problems: list[IterationStats]
@@ -107,11 +108,17 @@ def read_figures(figures: Array) -> list[IterationStats]:
     ]
 
 
+def apply_rule(rule: UpdateRule, stats: ClusterStats, before: Array) -> Update:
+    centers = rule.means(stats, before)
+    errors, figures = rule.measure(stats, centers)
+    return Update(before, stats, centers, errors, read_figures(figures))
+
+
 class Engine(ABC):
     """Passes over the rows.
 
     Centres arrive as a finite (k, d) float array on the data's device. "Nearest" always means by
-    direct differences in `data.wide`, with the lowest index on a tie.
+    direct differences in `data.wide`, added by `ordered_sum`, with the lowest index on a tie.
 
     `iterate` and `set_labels` keep labels, bounds and running sums for one k, until `reset`. Their
     statistics, and `labels`, may be overwritten by the next of these calls. The other methods
@@ -131,6 +138,7 @@ class Engine(ABC):
         if data.n_problems > 1 and not self.takes_stacks:
             raise ValueError(f"{type(self).__name__} takes one problem, not {data.n_problems}")
         self.data = data
+        self._next_anchors: Array | None = None
 
     @staticmethod
     def row_bytes(d: int, is_on_gpu: bool) -> int:
@@ -140,8 +148,8 @@ class Engine(ABC):
 
     @staticmethod
     def center_bytes(k: int, d: int) -> int:
-        """What it holds for the centres."""
-        return 96 * k * (d + 8)
+        """What it holds for the centres, beside its exact sums."""
+        return 80 * k * (d + 8)
 
     @staticmethod
     def gains_from_overlap(n: int, d: int, k: int, n_threads: int) -> bool:
@@ -149,8 +157,16 @@ class Engine(ABC):
         return False
 
     @abstractmethod
-    def max_abs(self) -> Array:
-        """The largest magnitude in X as a 0-d array: not finite if any value is not."""
+    def magnitudes(self) -> Array:
+        """(2, problems): the largest magnitude in X, and the least but 0, or else infinity.
+
+        The largest is not finite if any value is not. Of the least, only the exponent counts.
+        """
+
+    @cached_property
+    def grid(self) -> Grid:
+        """The limbs of its sums. Whoever knows them already may set them, which spares a pass."""
+        return choose_grid(self.data, to_host(self.magnitudes()).tolist())
 
     @abstractmethod
     def nearest(self, centers: Array) -> PerRow:
@@ -183,10 +199,7 @@ class Engine(ABC):
         The `rule` is the same until `finish`. An engine may compute it its own way, from the same
         `formulas`. It returns the first iteration that leaves the algorithm something to decide.
         """
-        stats = self.update_labels(centers)
-        means = rule.means(stats, centers)
-        errors, figures = rule.measure(stats, means)
-        return Update(centers, stats, means, errors, read_figures(figures))
+        return apply_rule(rule, self.update_labels(centers), centers)
 
     def finish(self) -> None:  # noqa: B027
         """Called after a run's last `iterate`, for an engine that starts work early."""
@@ -197,11 +210,23 @@ class Engine(ABC):
 
     @abstractmethod
     def set_labels(self, labels: PerRow, anchors: Array) -> ClusterStats:
-        """Take the given labels, nearest or not, and sum afresh about the given points."""
+        """Take these labels, nearest or not, and sum afresh about `grid.anchors` of the points."""
 
     @abstractmethod
-    def reset(self) -> None:
-        """Drop the state. Arrays that were handed out stay as they are."""
+    def sums(self) -> Sums:
+        """What the last statistics were rounded from, in arrays that later calls leave alone."""
+
+    def reset(self, anchors: Array | None = None) -> None:
+        """Drop the state. Arrays that were handed out stay as they are.
+
+        The next `update_labels` sums about `anchors`, or else about its centres.
+        """
+        self._next_anchors = anchors
+
+    def _first_anchors(self, centers: Array) -> Array:
+        """For an `update_labels` that has no sums to go on from."""
+        anchors, self._next_anchors = self._next_anchors, None
+        return centers if anchors is None else anchors
 
     def subset(self, rows: Array, weights: Array | None) -> "Engine":
         """An engine for some prepared rows that are in memory on the same device."""

@@ -16,8 +16,8 @@ from .transfer import gpu_index, location
 
 # What a chunk takes for each row while it is worked on: its engine, and temporaries.
 _WORKING_ROW_BYTES = 96
-# A skipped chunk's statistics, for each of the k x d values of the centres.
-_STATS_BYTES = 16
+# Adding up the chunks' sums takes this many copies of them.
+_SUM_COPIES = 3
 # The least scratch of an engine, and the objects around each chunk.
 _SCRATCH_BYTES = 3 << 19
 _CHUNK_BYTES = 1 << 12
@@ -63,10 +63,11 @@ class _Needs(NamedTuple):
     """In bytes."""
 
     row: _RowCosts
+    sums: int
     engine: int
-    """What an engine holds for the centres."""
+    """What an engine holds for the centres, its sums included."""
     fixed: int
-    """What the call holds however the rows are divided."""
+    """What a call in chunks holds, whatever their length."""
     least_rows: int
     least: int
     """All that it takes in chunks of `least_rows`."""
@@ -97,43 +98,45 @@ def plan_chunks(
         if fits_host and needs.whole <= min(limit, free):
             return Chunking(None, asked and int(limit - needs.whole))
         limit = min(limit, own_bytes + free)  # per-row values stay on the host
-        return _into_chunks(X, k, needs, max(limit, needs.least))
+        return _into_chunks(X, needs, max(limit, needs.least))
 
     if asked is None:
         limit = needs.least + _READ_SPARE_BYTES
         if _is_in_place(X, placement, preprocessing):
             limit = int(needs.least + X.shape[0] * needs.row.kept + _MAPPED_SPARE_BYTES)
     spare = int(limit - needs.whole)
-    return Chunking(None, spare) if spare >= 0 else _into_chunks(X, k, needs, limit)
+    return Chunking(None, spare) if spare >= 0 else _into_chunks(X, needs, limit)
 
 
 def _needs(
     X: Source, placement: Placement, preprocessing: Preprocessing, k: int, own_bytes: int
 ) -> _Needs:
     (n, d), row = X.shape, _row_costs(X, placement, preprocessing)
-    engine = placement.engine.center_bytes(k, d)
-    fixed = own_bytes + engine + _SCRATCH_BYTES
+    sums = preprocessing.sum_bytes * k * (d + 8)
+    engine = placement.engine.center_bytes(k, d) + sums
+    common = own_bytes + engine + _SCRATCH_BYTES
+    fixed = common + _SUM_COPIES * sums
     least_rows = min(n, _LEAST_ROWS, max(_LEAST_VALUES // d, 1))
     if X.is_sparse:  # a chunk's values must outweigh its passes over the centres
         least_rows = min(n, max(_LEAST_VALUES, k * d) // (X.rows.nnz // n + 1) + 1)
     least = int(fixed + least_rows * row.working + _CHUNK_BYTES * -(-n // least_rows))
-    whole = fixed + n * row.working
+    whole = common + n * row.working
     if X.is_sparse and _is_unchanged(X, placement, preprocessing):  # only chunks are copies
-        whole = fixed + n * (placement.engine.row_bytes(d, is_on_gpu=False) + _WORKING_ROW_BYTES)
+        whole = common + n * (placement.engine.row_bytes(d, is_on_gpu=False) + _WORKING_ROW_BYTES)
         least = min(least, whole)
-    return _Needs(row, engine, fixed, least_rows, least, whole)
+    return _Needs(row, sums, engine, fixed, least_rows, least, whole)
 
 
-def _into_chunks(X: Source, k: int, needs: _Needs, limit: int) -> Chunking:
+def _into_chunks(X: Source, needs: _Needs, limit: int) -> Chunking:
     """A quarter of what is beyond the minimum lengthens the chunks, and the rest keeps some."""
-    (n, d), (kept, working) = X.shape, needs.row
+    n, (kept, working) = X.shape[0], needs.row
     longest = max(min(_MOST_ROWS, int(_MOST_BYTES / working)), needs.least_rows)
     rows = min(needs.least_rows + int((limit - needs.least) / 4 / working), longest, n)
     if X.file_chunk_rows <= rows:  # so that none of the file's chunks is decoded twice
         rows -= rows % X.file_chunk_rows
     n_chunks = -(-n // rows)
     left = max(limit - needs.fixed - rows * working - _CHUNK_BYTES * n_chunks, 0)
-    each, remembered = rows * kept + needs.engine, n_chunks * _STATS_BYTES * k * (d + 8)
+    each, remembered = rows * kept + needs.engine, n_chunks * needs.sums
     can_skip = n_chunks * each > left > 2 * remembered
     left -= can_skip * remembered
     n_kept = min(int(left / each), n_chunks)

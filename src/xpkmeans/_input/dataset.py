@@ -1,6 +1,7 @@
 """X on its engine, and the way back to the caller's units, library and device."""
 
 import math
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -12,12 +13,13 @@ from .._algorithm.footprint import WEIGHT_ROW
 from .._algorithm.metrics import ZERO_ROW_COST
 from .._engines.base import Engine
 from .._ops.data import Data, Metric, PerRow
-from .._ops.namespace import Array, read_scalars, to_host
+from .._ops.exact_sums import choose_grid, usual_value_bytes
+from .._ops.namespace import Array, to_host
 from .._ops.scaling import (
+    Scale,
     binary_exponents,
     choose_scale,
     clamp,
-    is_safe_dtype,
     least_row_size,
     safe_range,
 )
@@ -118,41 +120,47 @@ def open_dataset(
     since `assignment` checks and scales each row by itself. For unchecked ones nothing is read from
     a device. Stacked problems, which lie end to end in X, are refused if they need scaling.
     """
-    preprocessing = Preprocessing(placement.fetch, X.is_single, metric)
+    sum_bytes = usual_value_bytes(X.is_single, weights is not None, X.is_sparse)
+    preprocessing = Preprocessing(
+        placement.fetch, X.is_single, metric, sum_bytes=sum_bytes * (purpose == "sums")
+    )
     engine, weight_scale = load(X, placement, preprocessing, weights, k, own_bytes, n_problems)
     if centers is not None:
         centers = _import_centers(engine.data, centers, centers_name, purpose != "unchecked labels")
     if purpose != "sums":
         return Dataset(X, placement, preprocessing, engine, centers)
 
-    peak, least, n_zero_rows, farthest = _inspect(X, engine, centers, centers_name)
-    data, safe = engine.data, safe_range(engine.data)
+    def load_again() -> tuple[Engine, WeightScale]:
+        """With what has changed. The last engine must be gone: it may hold a copy of the rows."""
+        return load(X, placement, preprocessing, weights, k, own_bytes, n_problems)
+
+    magnitudes, n_zero_rows, farthest = _inspect(X, engine, centers, centers_name)
+    safe, has_zero_rows = safe_range(engine.data), n_zero_rows > 0
     # A fit leaves its starts behind, so they do not count towards the scale.
-    kept_centers = centers if centers_name == "centers" else None
-    sizes = peak, least, 0 if kept_centers is None else farthest
-    needs_scale = not metric.has_unit_length and (
-        any(size and not safe.least <= size <= safe.most for size in sizes)
-        or weight_scale.bits > 2 * safe.top // 3
-    )
-    may_underflow = weight_scale.bits > 2 * safe.top
-    zero_row_weights: list[float] = []
-    if needs_scale and (exponents := _exponents(data, kept_centers)):
-        if n_problems > 1 or (kept_centers is None and X.is_single and _is_subnormal(data, peak)):
-            raise ValueError(_TOO_WIDE)
-        scale, is_complete = choose_scale(data, exponents, weight_scale.bits)
-        may_underflow |= not is_complete
+    kept = (centers, farthest) if centers_name == "centers" else (None, 0.0)
+    scale, may_underflow = _scale_for(engine.data, magnitudes, *kept, weight_scale.bits)
+    exponents, zero_row_weights = weight_scale.exponents, list[float]()
+    if scale is not None:
         preprocessing = preprocessing._replace(scale=scale)
-        del engine, data  # they may hold a copy of the rows
-        engine, _ = load(X, placement, preprocessing, weights, k, own_bytes)
+        del engine
+        engine, _ = load_again()
+        magnitudes = to_host(engine.magnitudes()).tolist()
         centers, farthest = None if centers is None else scale.apply(centers), math.inf
-    elif n_zero_rows:
+    elif has_zero_rows:
         own_bytes += 0 if weights is not None else WEIGHT_ROW * X.shape[0]
-        weights, zero_row_weights, n_zero_rows = _set_zero_rows_aside(data, weight_scale)
-        del engine, data
-        engine, again = load(X, placement, preprocessing, weights, k, own_bytes, n_problems)
+        weights, zero_row_weights, n_zero_rows = _set_zero_rows_aside(engine.data, weight_scale)
+        del engine
+        engine, again = load_again()
+        exponents = list(map(operator.add, exponents, again.exponents))
+
+    grid = choose_grid(engine.data, magnitudes)
+    if placement.memory_limit and grid.value_bytes > sum_bytes:
+        preprocessing = preprocessing._replace(sum_bytes=grid.value_bytes)
+        del engine
+        engine, _ = load_again()
+    engine.grid = grid
+    if has_zero_rows:
         engine.data = replace(engine.data, zero_rows=engine.data.map_rows(_zero_rows))
-        powers = zip(weight_scale.exponents, again.exponents, strict=True)
-        weight_scale = WeightScale([first + second for first, second in powers])
 
     edge = safe.edge
     if centers_name == "init":  # an empty cluster keeps its start, in the dtype of centres
@@ -161,8 +169,32 @@ def open_dataset(
         centers = clamp(centers, edge)
     return Dataset(
         X, placement, preprocessing, engine, centers,
-        weight_scale.exponents, zero_row_weights, n_zero_rows, may_underflow,
+        exponents, zero_row_weights, n_zero_rows, may_underflow,
     )  # fmt: skip
+
+
+def _scale_for(
+    data: Data,
+    magnitudes: list[list[float]],
+    centers: Array | None,
+    farthest: float,
+    weight_bits: int,
+) -> tuple[Scale | None, bool]:
+    """The scale that the rows and centres need, if any, and whether sums may underflow even so."""
+    safe, peak, least = safe_range(data), max(magnitudes[0]), min(*magnitudes[1], 1.0)
+    may_underflow = weight_bits > 2 * safe.top
+    if data.metric.has_unit_length:
+        return None, may_underflow
+    if least < safe.least:  # it matters only if a whole row is tiny
+        least = float(data.xp.min(data.collect(data.map_rows(least_row_size))[0]))
+    is_safe = all(not size or safe.least <= size <= safe.most for size in (peak, least, farthest))
+    if (is_safe and weight_bits <= 2 * safe.top // 3) or not (found := _exponents(data, centers)):
+        return None, may_underflow
+    is_subnormal = centers is None and data.dtype != data.wide and peak < _LEAST_SINGLE
+    if data.n_problems > 1 or is_subnormal:
+        raise ValueError(_TOO_WIDE)
+    scale, is_complete = choose_scale(data, found, weight_bits)
+    return scale, may_underflow or not is_complete
 
 
 def _import_centers(data: Data, centers: Array, name: str, check: bool) -> Array:
@@ -182,34 +214,31 @@ def _import_centers(data: Data, centers: Array, name: str, check: bool) -> Array
 
 def _inspect(
     X: Source, engine: Engine, centers: Array | None, centers_name: str
-) -> tuple[float, float, int, float]:
+) -> tuple[list[list[float]], int, float]:
     """Check that all values are finite, with one pass and one read.
 
-    Returns the largest magnitude in X, the least size of some rows, the number of rows that have no
-    direction, and the largest magnitude in the centres.
+    Returns `Engine.magnitudes`, the number of rows that have no direction, and the largest
+    magnitude in the centres.
     """
-    data, xp = engine.data, engine.data.xp
-    are_rows_safe = data.metric.has_unit_length or is_safe_dtype(data, X.model)
-    (shards,) = data.collect(engine.map_shards(_inspect_shard, are_rows_safe))
-    whole = shards[0, :]
-    if shards.shape[0] > 1:
-        whole = xp.max(shards[:, 0]), xp.min(shards[:, 1]), xp.sum(shards[:, 2])
-    farthest = whole[1] if centers is None else xp.max(xp.abs(centers))
-    peak, least, n_zero_rows, farthest = read_scalars(whole[0], whole[1], whole[2], farthest)
-    if not math.isfinite(peak):
+    data, xp, b = engine.data, engine.data.xp, engine.data.n_problems
+    (figures,) = data.collect(engine.map_shards(_inspect_shard))
+    farthest = data.put(0.0, data.wide) if centers is None else xp.max(xp.abs(centers))
+    figures = to_host(xp.concat((figures, farthest[None])))
+    shards, farthest = figures[:-1].reshape(-1, 2 * b + 1), float(figures[-1])
+    peaks, leasts = shards[:, :b].max(axis=0).tolist(), shards[:, b:-1].min(axis=0).tolist()
+    if not all(map(math.isfinite, peaks)):
         raise X.not_finite()
     if not math.isfinite(farthest):
         raise not_finite(centers_name, centers)
-    return peak, least, int(n_zero_rows), farthest
+    return [peaks, leasts], int(sum(shards[:, -1].tolist())), farthest
 
 
-def _inspect_shard(engine: Engine, are_rows_safe: bool) -> tuple[Array]:
-    data, xp, peak = engine.data, engine.data.xp, engine.max_abs()
-    least = xp.ones_like(peak) if are_rows_safe else least_row_size(data)
-    count = xp.zeros_like(peak)
+def _inspect_shard(engine: Engine) -> tuple[Array]:
+    data, xp = engine.data, engine.data.xp
+    count = data.put([0.0], data.wide)
     if data.zero_rows is not None:
-        count = xp.sum(xp.astype(data.zero_rows, data.wide))
-    return (xp.concat([xp.reshape(figure, (1, 1)) for figure in (peak, least, count)], axis=1),)
+        count = xp.sum(xp.astype(data.zero_rows, data.wide), keepdims=True)
+    return (xp.concat((xp.reshape(engine.magnitudes(), (-1,)), count)),)
 
 
 def _exponents(data: Data, centers: Array | None) -> list[int]:
@@ -218,10 +247,6 @@ def _exponents(data: Data, centers: Array | None) -> list[int]:
     if centers is not None:
         found += binary_exponents(data.subset(centers))
     return sorted({int(exponent) for each in found for exponent in to_host(each)}, reverse=True)
-
-
-def _is_subnormal(data: Data, peak: float) -> bool:
-    return data.dtype != data.wide and peak < _LEAST_SINGLE
 
 
 def _set_zero_rows_aside(data: Data, scale: WeightScale) -> tuple[Array, list[float], int]:

@@ -40,6 +40,8 @@ def load(
         X = Source(rows, rows, "memory")
     chunking = plan_chunks(X, placement, preprocessing, k, own_bytes)
     preprocessing = preprocessing._replace(spare_bytes=chunking.spare_bytes)
+    if chunking.chunk_rows is not None and n_problems > 1:
+        raise ValueError("stacked problems must fit in memory together")
     if chunking.chunk_rows is None:
         data = preprocessing.apply(X.whole())
     else:

@@ -30,6 +30,8 @@ class Preprocessing(NamedTuple):
     metric: Metric = EUCLIDEAN
     scale: Scale | None = None
     spare_bytes: int | None = None
+    sum_bytes: int = 0
+    """What the budget allows the exact sums for each value of the centres."""
 
     @property
     def keeps_values(self) -> bool:

@@ -19,6 +19,13 @@ UNIT_ROUNDINGS = 2
 _NO_LENGTH = 64
 
 
+def round_to_limb(value: Values, rounder: Values) -> Values:
+    """The nearest multiple of 2^e, if `rounder` is 1.5 * 2^(e + 52) and |value| <= 2^(e + 51)."""
+    rounded = value + rounder
+    rounded -= rounder
+    return rounded
+
+
 def mean(anchor: Values, offset: Values, weight: Values) -> Values:
     center = offset / weight
     center += anchor

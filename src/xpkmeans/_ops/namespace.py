@@ -1,6 +1,7 @@
 """Functions that work on the arrays of any library, where the standard has none that will do."""
 
 import functools
+import operator
 import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
@@ -41,6 +42,31 @@ def squared_lengths(values: Array) -> Array:
     """Along the last axis. NumPy needs no array of the squares for it."""
     xp = namespace(values)
     return np.einsum("...j,...j", values, values) if xp is np else xp.sum(values * values, axis=-1)
+
+
+def ordered_sum(terms: Array) -> Array:
+    """Sums along the last axis, in the order that every engine keeps to, so they round alike.
+
+    Term j goes to partial sum j % 8. Those eight are added in pairs, and then the terms that did
+    not fill a group of eight. Up to 128 terms, that is NumPy's own order.
+    """
+    xp, count = namespace(terms), terms.shape[-1]
+    whole, is_by_row = count - count % 8, xp is np and terms.flags.c_contiguous
+    if xp is np and (count <= 128 and is_by_row if whole else not is_by_row or terms.size < 512):
+        return np.add.reduce(terms, axis=-1)
+    total = terms[..., 0]
+    if whole:
+        groups = xp.reshape(terms[..., :whole], (*terms.shape[:-1], whole // 8, 8))
+        if xp is np:
+            total = np.add.reduce(groups, axis=-2)
+        else:
+            total = functools.reduce(operator.add, (groups[..., i, :] for i in range(whole // 8)))
+        for _ in range(3):
+            total = total[..., 0::2] + total[..., 1::2]
+        total = total[..., 0]
+    for column in range(whole or 1, count):
+        total = total + terms[..., column]
+    return total
 
 
 def is_sparse(value: Any) -> bool:

@@ -10,8 +10,6 @@ import numpy as np
 from .data import Data
 from .namespace import Array, chunks, dtype_name, is_sparse, namespace
 
-# Rows, from all over X, in which tiny values are looked for.
-_SAMPLED_ROWS = 64
 _SURVEYED_VALUES = 1 << 14
 _SINGLE_TOP = 126
 
@@ -50,7 +48,7 @@ def is_safe_dtype(data: Data, array: Array) -> bool:
     return data.wide == data.xp.float64 and dtype_name(array.dtype) != "float64"
 
 
-def clamp(values: Array, edge: float) -> Array:
+def clamp(values: Array, edge: Array | float) -> Array:
     """`values`, cut off at plus and minus `edge`. NaN becomes one of those."""
     xp = namespace(values)  # not `clip`: array-api-compat's reads from the device
     return xp.where(values < edge, xp.where(values > -edge, values, -edge), edge)
@@ -62,19 +60,14 @@ def least_positive(sizes: Array) -> Array:
     return xp.min(xp.where((sizes > 0) & (sizes < 1), sizes, 1.0))
 
 
-def least_row_size(data: Data) -> Array:
-    """`least_positive` of the largest magnitudes of some rows, and of each stacked problem."""
-    xp, X, b = data.xp, data.X, data.n_problems
-    if is_sparse(X):
-        sample = X.data[:: X.nnz // _SAMPLED_ROWS + 1] if X.nnz else xp.ones(1)
-        return least_positive(xp.abs(xp.astype(sample, data.wide)))
-    X = xp.reshape(X, (b, -1, X.shape[1]))
-    sample = xp.astype(X[:, :: -(-X.shape[1] // _SAMPLED_ROWS), :], data.wide, copy=False)
-    least = least_positive(xp.max(xp.abs(sample), axis=2))
-    if b == 1:
-        return least
-    low, high = (xp.astype(extreme(X, axis=(1, 2)), data.wide) for extreme in (xp.min, xp.max))
-    return xp.minimum(least, least_positive(xp.maximum(-low, high)))
+def least_row_size(data: Data) -> tuple[Array]:
+    """For `Data.map_rows`: `least_positive` of each row's largest magnitude (if sparse: of all)."""
+    xp, X = data.xp, data.X.data[:, None] if is_sparse(data.X) else data.X
+    least = data.put([1.0], data.wide)
+    for part in chunks(X.shape[0], _SURVEYED_VALUES // X.shape[1]):
+        sizes = xp.max(xp.abs(xp.astype(X[part, :], data.wide)), axis=1)
+        least = xp.minimum(least, least_positive(sizes))
+    return (least,)
 
 
 def binary_exponents(data: Data) -> tuple[Array]:

@@ -4,6 +4,7 @@ import array_api_compat as compat
 import numpy as np
 
 from .data import Data
+from .formulas import round_to_limb
 from .namespace import Array, chunks, namespace
 
 _LEAST_BYTES = 1 << 20  # scratch memory that any budget allows
@@ -17,13 +18,18 @@ def affordable(most: int, item_bytes: int, spare_bytes: int | None) -> int:
     return most if spare_bytes is None else min(most, (spare_bytes + _LEAST_BYTES) // item_bytes)
 
 
-def scatter_add(labels: Array, values: Array, k: int, spare_bytes: int | None = None) -> Array:
-    """(k, m): row j is the sum of the rows of `values`, (n, m) floats, whose label is j."""
+def scatter_add(
+    labels: Array, values: Array, k: int, spare_bytes: int | None = None, is_exact: bool = False
+) -> Array:
+    """(k, m): row j is the sum of the rows of `values`, (n, m) floats, whose label is j.
+
+    `is_exact` promises that no sum of the values rounds.
+    """
     xp = namespace(values)
     if xp is np and k * values.size > _NUMPY_ONE_HOT_PRODUCTS:
         return _by_bincount(labels, values, k)
     if xp is not np and compat.is_cupy_array(values):
-        return _by_exact_atomics(labels, values, k)
+        return (_by_atomics if is_exact else _by_exact_atomics)(labels, values, k)
     if xp is not np and k > _MOST_ONE_HOT_LABELS:
         return _by_sorting(labels, values, k)
     return _by_one_hot(labels, values, k, affordable(_ONE_HOT_ELEMENTS, 32, spare_bytes))
@@ -50,6 +56,9 @@ def count_labels(labels: Array, k: int) -> Array:
 
 def _by_bincount(labels: Array, values: Array, k: int) -> Array:
     width = values.shape[1]
+    if values.flags.f_contiguous:
+        labels = labels.astype(np.intp, copy=False)
+        return np.stack([np.bincount(labels, column, k) for column in values.T], axis=1)
     cells = labels.astype(np.intp)[:, None] * width + np.arange(width)
     return np.bincount(cells.ravel(), values.ravel(), k * width).reshape(k, width)
 
@@ -78,6 +87,14 @@ def _by_sorting(labels: Array, values: Array, k: int) -> Array:
     return xp.where(is_present, xp.take(values, lasts, axis=0), 0.0)
 
 
+def _by_atomics(labels: Array, values: Array, k: int) -> Array:
+    import cupy
+
+    sums = cupy.zeros((k, values.shape[1]), dtype=cupy.float64)
+    cupy.add.at(sums, labels, values)
+    return sums
+
+
 def _by_exact_atomics(labels: Array, values: Array, k: int) -> Array:
     """Atomic float additions arrive in any order, which cannot matter if none of them rounds.
 
@@ -96,9 +113,7 @@ def _by_exact_atomics(labels: Array, values: Array, k: int) -> Array:
         # Adding and removing 1.5 * 2^e rounds to multiples of 2^(e - 52).
         exponents = exponents + (n.bit_length() + 1)
         rounder = cupy.ldexp(cupy.full_like(largest, 1.5), exponents).take(labels, axis=0)
-        on_grid = (values + rounder) - rounder
-        partial = cupy.zeros_like(largest)
-        cupy.add.at(partial, labels, on_grid)
-        total += partial
+        on_grid = round_to_limb(values, rounder)
+        total += _by_atomics(labels, on_grid, k)
         values, exponents = values - on_grid, exponents - 52
     return total

@@ -29,7 +29,13 @@ Index: TypeAlias = int | np.integer
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _ROUTINE_OPTIONS = _OPTIONS | {"no_cpython_wrapper": True}
 
-COMPILED_SOURCES = ("_runtime", "_engines/cpu", "_engines/sparse/kernels.py", "_ops/formulas.py")
+COMPILED_SOURCES = (
+    "_runtime",
+    "_engines/cpu",
+    "_engines/sparse/kernels.py",
+    "_ops/formulas.py",
+    "_ops/exact_sums.py",
+)
 """Every file or folder of the package with code or constants that end up in a kernel."""
 
 

@@ -1,18 +1,16 @@
-"""The cluster statistics, updated only by the rows that enter or leave a cluster.
+"""The `exact_sums`, updated only by the rows that enter or leave a cluster.
 
-Rows are divided into shards by the shape alone, and each cluster of a shard takes its rows in
-order, so the number of threads cannot change a bit.
-
-Where centres are float64, each sum is compensated by a second float64, which makes it good to some
-100 bits of all that has passed through it. For float32 centres, one float64 is enough.
+Threads take shards of the rows, each with cells of its own, which are then added up.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
+from ..._ops.exact_sums import MEMBERS, OFFSET, SCATTER, WEIGHT, Grid, Sums
+from ..._ops.formulas import round_to_limb
 from ..._ops.namespace import Array, chunks
-from ..._runtime.jit import Index, inline, kernel
+from ..._runtime.jit import Index, callable_in_kernels, inline, kernel
 from ..._runtime.simd.arithmetic import (
     Vector,
     fill,
@@ -20,16 +18,14 @@ from ..._runtime.simd.arithmetic import (
     lane_numbers,
     minimum,
     to_float64,
-    total,
     vector_of,
     where,
 )
 from ..._runtime.simd.memory import (
-    DOUBLE_DTYPES,
+    LANES,
     SWEEP,
     aligned_zeros,
     append_lanes,
-    has_double_centers,
     load,
     prefetch_row,
     read,
@@ -41,19 +37,13 @@ from ..._runtime.simd.memory import (
 from ..._runtime.simd.primitive import keep_rolled
 from ..._runtime.threads import Job, Tasks, bind, claim, run, threads_for
 from ..base import ClusterStats
+from .exact import ordered_total
 from .tuning import BLOCK_ROWS, ROUND_VALUES, cluster_job, parts_for, reading_work, shards_for
 
-WIDTH = 4
-"""The lanes of a vector of sums."""
-# The places of the sums in a cluster's cell. Rows that enter and rows that leave each have one for
-# their squares and one for their weight and count. The offsets follow.
-ENTERED, LEFT, _OFFSETS = 0, 2 * WIDTH, 4 * WIDTH
-_WEIGHT, _MEMBERS = 0, 1
+callable_in_kernels(round_to_limb)
 
-# A sum's error follows its turnover: the magnitudes of all its terms, those that left included.
-# While that stays within this factor of a cluster's scatter and weight, it does so for its offsets
-# too, by Cauchy-Schwarz.
-_MAX_TURNOVER = 2.0**10
+_SCALARS = 4
+"""The lanes of a limb of the scalars: three, and one that stays 0."""
 
 
 class PaddedStatistics(NamedTuple):
@@ -66,89 +56,78 @@ class PaddedStatistics(NamedTuple):
     members: Array
 
 
-def new_sums(anchors: Array, shards: int, is_double: bool) -> tuple[Array, PaddedStatistics]:
-    """Zeroed cells by shard and cluster, and the totals that `add_shards` will write."""
-    k, d = anchors.shape
-    own, offsets = np.zeros((2, k, round_up(d, WIDTH)))
-    own[:, :d] = anchors
-    cells = aligned_zeros((shards, k, (_OFFSETS + own.shape[1]) << is_double), np.float64)
-    scatter, weights, members = np.zeros((3, k))
-    return cells, PaddedStatistics(own, offsets, scatter, weights, members)
+class _Limbs(NamedTuple):
+    """A cluster's cell holds the limbs of each vector of offsets in turn, then the scalars'."""
+
+    rounders: Array
+    n_offset: int
+    n_scalar: int
 
 
 @inline
-def add_row(
-    X: Array, row: Index, weight: float, side: Index, anchors: Array, cells: Array, cluster: Index
+def _add_row(
+    X: Array, row: Index, weight: float, anchors: Array, limbs: _Limbs, cells: Array, cluster: Index
 ) -> None:
-    """Add a row to a cluster's cell. On the `LEFT` side, subtract exactly the same terms."""
-    d, signed, is_double = X.shape[1], -weight if side else weight, has_double_centers(X)
-    # Two sums of squares take turns, so that neither waits for its last addition.
-    squares = others = fill(WIDTH, 0.0)
-    column = np.intp(0)  # Numba would compile `_add` again for a literal
-    while column + WIDTH < d:
-        values = to_float64(read_inside(WIDTH, X, row, column))
-        gaps = values - load(WIDTH, anchors, cluster, column)
-        _add(gaps * signed, cells, cluster, _OFFSETS + column, is_double)
-        squares, others = others, squares + gaps * gaps
-        column += WIDTH
+    """Add a row to a cluster's cell. A negative weight takes it out."""
+    d, squares, tail = X.shape[1], fill(LANES, 0.0), fill(LANES, 0.0)
+    column = place = np.intp(0)  # Numba would compile `_add_offsets` again for a literal
+    while column + LANES <= d:
         keep_rolled()
-    gaps = to_float64(read(WIDTH, X, row, column)) - load(WIDTH, anchors, cluster, column)
-    gaps = where(lane_numbers(WIDTH) <= (d - 1) % WIDTH, gaps, 0)
-    _add(gaps * signed, cells, cluster, _OFFSETS + column, is_double)
-    _add((squares + others + gaps * gaps) * weight, cells, cluster, side, is_double)
-    _add(vector_of(weight, 1.0, 0.0, 0.0), cells, cluster, side + WIDTH, is_double)
+        gaps = to_float64(read_inside(LANES, X, row, column)) - load(
+            LANES, anchors, cluster, column
+        )
+        place = _add_offsets(gaps * weight, limbs, cells, cluster, place)
+        squares, column = squares + gaps * gaps, column + LANES
+    if column < d:
+        tail = to_float64(read(LANES, X, row, column)) - load(LANES, anchors, cluster, column)
+        tail = where(lane_numbers(LANES) < d - column, tail, 0)
+        place = _add_offsets(tail * weight, limbs, cells, cluster, place)
+    cost = ordered_total(squares, tail * tail, d)
+    terms = vector_of(cost * weight, weight, 1.0 if weight > 0 else -1.0, 0.0)
+    for limb in range(limbs.n_scalar):
+        keep_rolled()
+        part = round_to_limb(terms, load(_SCALARS, limbs.rounders, limb, 0))
+        store(load(_SCALARS, cells, cluster, place) + part, cells, cluster, place)
+        terms, place = terms - part, place + _SCALARS
 
 
 @inline
-def _add(terms: Vector, cells: Array, cluster: Index, place: Index, is_double: bool) -> None:
-    """Add to a sum; if `is_double`, by Knuth's two-sum, which keeps the rounding error."""
-    place = 2 * place if is_double else place
-    before = load(WIDTH, cells, cluster, place)
-    after = before + terms
-    store(after, cells, cluster, place)
-    if is_double:
-        added = after - before
-        dropped = (before - (after - added)) + (terms - added)
-        store(load(WIDTH, cells, cluster, place + WIDTH) + dropped, cells, cluster, place + WIDTH)
+def _add_offsets(
+    terms: Vector, limbs: _Limbs, cells: Array, cluster: Index, place: np.intp
+) -> np.intp:
+    """Returns the place after their limbs."""
+    for limb in range(np.uint64(limbs.n_offset)):
+        keep_rolled()
+        part = round_to_limb(terms, limbs.rounders[limb, OFFSET])
+        store(load(LANES, cells, cluster, place) + part, cells, cluster, place)
+        terms, place = terms - part, place + LANES
+    return place
 
 
 @kernel
-def add_shards(cells: Array, totals: PaddedStatistics, is_stale: Array, tasks: Tasks) -> None:
-    """Add up the shards for each cluster, and flag it if it is empty or has lost accuracy."""
-    columns = totals.offsets.shape[1]
+def _add_shards(cells: Array, limbs: _Limbs, totals: PaddedStatistics, tasks: Tasks) -> None:
+    """For each cluster, add up the shards and then the limbs."""
     for cluster in claim(tasks):
-        squares, all_squares = _net(cells, cluster, np.intp(ENTERED), columns)
-        counts, all_counts = _net(cells, cluster, np.intp(ENTERED + WIDTH), columns)
-        totals.scatter[cluster] = scatter = total(squares)
-        totals.weights[cluster] = weight = lane(counts, _WEIGHT)
-        totals.members[cluster] = members = lane(counts, _MEMBERS)
-        is_stale[cluster] = (
-            (members == 0)
-            | (scatter * _MAX_TURNOVER < total(all_squares))
-            | (weight * _MAX_TURNOVER < lane(all_counts, _WEIGHT))
-        )
-        for column in range(0, columns, WIDTH):
-            offsets = _net(cells, cluster, _OFFSETS + column, columns)[0]
+        place = 0
+        for column in range(0, totals.offsets.shape[1], LANES):
+            offsets = fill(LANES, 0.0)
+            for _ in range(limbs.n_offset):
+                limb = fill(LANES, 0.0)
+                for shard in range(len(cells)):
+                    keep_rolled()
+                    limb += load(LANES, cells, shard, cluster, place)
+                offsets, place = offsets + limb, place + LANES
             store(offsets, totals.offsets, cluster, column)
-
-
-@inline
-def _net(cells: Array, cluster: Index, place: Index, columns: int) -> tuple[Vector, Vector]:
-    """At one place of a cell, over all shards: (entered - left, entered + left)."""
-    is_double = cells.shape[2] > _OFFSETS + columns
-    high = low = both = left = fill(WIDTH, 0.0)
-    start, has_sides = place << is_double, place < _OFFSETS
-    for shard in range(len(cells)):
-        keep_rolled()
-        entered = load(WIDTH, cells, shard, cluster, start)
-        if has_sides:
-            left = load(WIDTH, cells, shard, cluster, start + (LEFT << is_double))
-        high, both = high + (entered - left), both + (entered + left)
-        if is_double:
-            low += load(WIDTH, cells, shard, cluster, start + WIDTH)
-            if has_sides:
-                low -= load(WIDTH, cells, shard, cluster, start + 2 * LEFT + WIDTH)
-    return high + low, both
+        scalars = fill(_SCALARS, 0.0)
+        for _ in range(limbs.n_scalar):
+            short = fill(_SCALARS, 0.0)
+            for shard in range(len(cells)):
+                keep_rolled()
+                short += load(_SCALARS, cells, shard, cluster, place)
+            scalars, place = scalars + short, place + _SCALARS
+        totals.scatter[cluster] = lane(scalars, SCATTER)
+        totals.weights[cluster] = lane(scalars, WEIGHT)
+        totals.members[cluster] = lane(scalars, MEMBERS)
 
 
 class LabelledRows(NamedTuple):
@@ -159,53 +138,41 @@ class LabelledRows(NamedTuple):
     previous: Array
 
 
-class _Selection(NamedTuple):
-    is_afresh: Array
-    """(1,): whether every row enters its cluster, and not only those that have moved."""
-    is_wanted: Array
-    """(k,): the clusters to update."""
-
-
 class CpuAccumulator:
     """Keeps the cluster statistics. Its `jobs` move the rows whose label has changed."""
 
-    def __init__(self, rows: LabelledRows, anchors: Array, spare: int) -> None:
+    def __init__(self, rows: LabelledRows, anchors: Array, grid: Grid, spare: int) -> None:
         (n, d), k = rows.X.shape, len(anchors)
-        shards, work = shards_for(n, d, k, spare), reading_work(n, d)
-        threads = threads_for(work, is_repeated=True)
-        cells, totals = new_sums(anchors, shards, rows.X.dtype in DOUBLE_DTYPES)
-        self._cells, self.totals = cells, totals
-        self.stats = ClusterStats(
-            totals.anchors[:, :d], totals.offsets[:, :d], *totals[2:], np.zeros(())
-        )
-        self.is_stale = np.empty(k, bool)
-        self._selection = _Selection(np.ones(1, bool), np.ones(k, bool))
+        self._limbs = limbs = _Limbs(grid.rounders[0], grid.offset_limbs, grid.scalar_limbs)
+        padded, offsets = aligned_zeros((2, k, round_up(d, LANES)), np.float64)
+        padded[:, :d] = anchors
+        self.totals = totals = PaddedStatistics(padded, offsets, *np.zeros((3, k)))
+        self.stats = ClusterStats(padded[:, :d], offsets[:, :d], *totals[2:], np.zeros(()))
 
+        size = round_up(limbs.n_offset * padded.shape[1] + limbs.n_scalar * _SCALARS, LANES)
+        work = reading_work(n, d)
+        threads = threads_for(work, is_repeated=True)
+        shards = shards_for(n, k * size, threads, spare)
+        self._cells = cells = aligned_zeros((shards, k, size), np.float64)
         rounds, parts = list(chunks(n, ROUND_VALUES // d)), parts_for(d, k, shards, threads)
         self.moves = np.zeros(len(rounds) * shards)
         """The rows that last changed cluster, by round and shard."""
-        lists = np.zeros((threads, BLOCK_ROWS + SWEEP), np.uint32)
+        is_afresh, lists = np.ones(1, bool), np.zeros((threads, BLOCK_ROWS + SWEEP), np.uint32)
         self.jobs = []
         for span, moves in zip(rounds, self.moves.reshape(-1, shards), strict=True):
-            shared = rows, span.start, span.stop, self._selection, totals.anchors, cells, moves
+            shared = rows, span.start, span.stop, is_afresh, padded, limbs, cells, moves
             calls = [bind(_transfer_rows, rows.X.dtype, *shared, own) for own in lists]
             self.jobs.append(Job(shards * parts, work // len(rounds), calls))
-        adding = bind(add_shards, None, cells, totals, self.is_stale)
-        self.jobs.append(cluster_job(k, d * shards, adding))
+        self.jobs.append(cluster_job(k, d * shards, bind(_add_shards, None, cells, limbs, totals)))
         run(*self.jobs)
-        self._selection.is_afresh[0] = False
+        is_afresh[0] = False
 
-    def rebuild_stale(self, centers: Array) -> bool:
-        """Sum empty or inaccurate clusters afresh about `centers`. Returns whether any were."""
-        if not np.count_nonzero(self.is_stale):
-            return False
-        is_stale, (is_afresh, is_wanted) = self.is_stale, self._selection
-        self._cells[:, is_stale] = 0
-        self.stats.anchors[is_stale] = centers[is_stale]
-        is_afresh[0], is_wanted[:] = True, is_stale & (self.stats.members > 0)
-        run(*(self.jobs if is_wanted.any() else self.jobs[-1:]))
-        is_afresh[0], is_wanted[:] = False, True
-        return True
+    def sums(self) -> Sums:
+        (k, d), (_, n_offset, n_scalar) = self.stats.offsets.shape, self._limbs
+        cells, middle = self._cells.sum(axis=0), n_offset * round_up(d, LANES)
+        offsets = cells[:, :middle].reshape(k, -1, n_offset, LANES).transpose(2, 0, 1, 3)
+        scalars = cells[:, middle:].reshape(k, -1, _SCALARS).swapaxes(0, 1)
+        return *offsets.reshape(n_offset, k, -1)[..., :d], *scalars[:n_scalar, :, :OFFSET].copy()
 
 
 @kernel
@@ -213,8 +180,9 @@ def _transfer_rows(
     rows: LabelledRows,
     start: int,
     stop: int,
-    selection: _Selection,
+    is_afresh: Array,
     anchors: Array,
+    limbs: _Limbs,
     cells: Array,
     moves: Array,
     listed: Array,
@@ -222,17 +190,18 @@ def _transfer_rows(
 ) -> None:
     """A task takes one shard of the rows from `start` to `stop`, and one part of the clusters.
 
-    Unless it sums afresh, `moves` receives the number of rows that moved in each shard.
+    If `is_afresh[0]`, every row enters its cluster. Otherwise only those that have moved do, and
+    `moves` receives their number in each shard.
     """
     (X, weights, labels, previous), (shards, k, _) = rows, cells.shape
     parts, ahead = tasks.length // shards, rows_ahead(X)
     for task in claim(tasks):
         shard, part = task // parts, task % parts
         low, high, own = k * part // parts, k * (part + 1) // parts, cells[shard]
-        is_afresh, n_moved = selection.is_afresh[0], 0
+        takes_all, n_moved = is_afresh[0], 0
         end = start + (stop - start) * (shard + 1) // shards
         for first in range(start + (stop - start) * shard // shards, end, BLOCK_ROWS):
-            count = _list_moves(rows, first, minimum(end - first, BLOCK_ROWS), is_afresh, listed)
+            count = _list_moves(rows, first, minimum(end - first, BLOCK_ROWS), takes_all, listed)
             n_moved += count
             for place in range(count):
                 later = np.uint64(first + listed[np.uint32(minimum(place + ahead, count - 1))])
@@ -240,15 +209,15 @@ def _transfer_rows(
                     prefetch_row(X, later)
                 row = np.uint64(first + listed[np.uint32(place)])
                 weight = weights[row] if len(weights) else 1.0
-                side, cluster = np.intp(ENTERED), np.uint32(labels[row])
-                while weight > 0:
+                cluster = np.uint32(labels[row])
+                while weight != 0:
                     keep_rolled()
-                    if low <= cluster < high and selection.is_wanted[cluster]:
-                        add_row(X, row, weight, side, anchors, own, cluster)
-                    if is_afresh or side == LEFT:
+                    if low <= cluster < high:
+                        _add_row(X, row, weight, anchors, limbs, own, cluster)
+                    if takes_all or weight < 0:
                         break
-                    side, cluster = np.intp(LEFT), np.uint32(previous[row])
-        if not is_afresh:
+                    weight, cluster = -weight, np.uint32(previous[row])
+        if not takes_all:
             moves[shard] = n_moved
 
 

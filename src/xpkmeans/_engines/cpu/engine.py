@@ -1,15 +1,15 @@
 """The engine protocol, in terms of a labeller and an accumulator."""
 
-import math
 from functools import cached_property
 
 import numpy as np
 
 from ..._ops.data import Data
+from ..._ops.exact_sums import Sums
 from ..._ops.namespace import Array
 from ..._runtime.cores import thread_limit
 from ..._runtime.jit import cache_folder, kernel
-from ..._runtime.simd.arithmetic import least, magnitude, minimum, multiply_add, total
+from ..._runtime.simd.arithmetic import least, magnitude, minimum, multiply_add, total, where
 from ..._runtime.simd.memory import SWEEP, read, readable
 from ..._runtime.simd.primitive import VECTOR_BITS
 from ..._runtime.threads import Tasks, bind, claim, run, run_once, threads_for
@@ -45,7 +45,6 @@ class CpuEngine(Engine):
         weights = () if data.weights is None else data.weights
         self._weights = readable(np.ascontiguousarray(weights, float))
         self._reading_work, self._spare = reading_work(*data.X.shape), spare_bytes(data)
-        self._largest: Array | None = None
         self._calibration: Calibration | None = None
         self.reset()
 
@@ -54,10 +53,8 @@ class CpuEngine(Engine):
         work = search_work(n, d, k)
         return work >= OVERLAP_WORK and n_threads >= max(threads_for(work), 2)
 
-    def max_abs(self) -> Array:
-        if self._largest is None:
-            self._largest = _max_abs(self._X, self._readers)
-        return self._largest
+    def magnitudes(self) -> Array:
+        return _magnitudes(self._X, self._readers)
 
     def nearest(self, centers: Array) -> Array:
         labels = new_labels(len(self._X))
@@ -71,15 +68,11 @@ class CpuEngine(Engine):
         return labels[:n], costs
 
     def costs(self, centers: Array, labels: Array) -> Array:
-        costs = np.empty(len(self._X))
-        self._write_costs(centers, np.require(labels, "i4", ["C", "W"]), costs, _NO_COSTS)
+        (n, d), labels = self._X.shape, np.require(labels, "i4", ["C", "W"])
+        centers, costs, size = np.array(centers, float, order="C"), np.empty(n), cost_rows(d)
+        call = bind(write_costs, self._X.dtype, self._X, centers, labels, size, costs)
+        run_once(-(-n // size), self._reading_work, [call] * self._readers)
         return costs
-
-    def inertia(self, centers: Array) -> float:
-        n, d = self._X.shape
-        scratch, totals = np.empty(self._readers * cost_rows(d)), np.empty(-(-n // cost_rows(d)))
-        self._write_costs(centers, self._labels, scratch, totals)
-        return math.fsum(totals.tolist())
 
     def distances(self, centers: Array) -> Array:
         return distance_table(self.data, centers)
@@ -92,10 +85,9 @@ class CpuEngine(Engine):
             labeller = self._new_labeller(centers, self._labels, previous=self._previous)
         labeller.label(centers)
         if accumulator is None:
-            accumulator = self._sum_afresh(centers, len(self._X))
+            accumulator = self._sum_afresh(self._first_anchors(centers), len(self._X))
         else:
             run(*accumulator.jobs)
-            accumulator.rebuild_stale(centers)
         accumulator.stats.moved[()] = sum(accumulator.moves.tolist())
         self._labeller, self._accumulator = labeller, accumulator
         return accumulator.stats
@@ -122,7 +114,12 @@ class CpuEngine(Engine):
         self._accumulator = self._sum_afresh(anchors, n_moved)
         return self._accumulator.stats
 
-    def reset(self) -> None:
+    def sums(self) -> Sums:
+        assert self._accumulator is not None
+        return self._accumulator.sums()
+
+    def reset(self, anchors: Array | None = None) -> None:
+        super().reset(anchors)
         self.labels = self._labels = self._previous = _NO_LABELS
         self._labeller = self._accumulator = self._fused = None
 
@@ -130,12 +127,6 @@ class CpuEngine(Engine):
     def _readers(self) -> int:
         """The number of threads for a plain pass over X."""
         return threads_for(self._reading_work)
-
-    def _write_costs(self, centers: Array, labels: Array, costs: Array, totals: Array) -> None:
-        X, centers, size = self._X, np.array(centers, float, order="C"), cost_rows(self._X.shape[1])
-        inputs = X, centers, labels, self._weights[None], size
-        call = bind(write_costs, X.dtype, *inputs, costs, totals)
-        run_once(-(-len(X) // size), self._reading_work, [call] * self._readers)
 
     def _take_state(self) -> tuple[FilteredLabeller | ExactLabeller | None, CpuAccumulator | None]:
         """Remove the state until a pass completes, so that Ctrl-C leaves none half updated."""
@@ -155,7 +146,8 @@ class CpuEngine(Engine):
     def _sum_afresh(self, anchors: Array, n_moved: int) -> CpuAccumulator:
         self._fused = None
         rows = LabelledRows(self._X, self._weights, self._labels, self._previous)
-        accumulator = CpuAccumulator(rows, anchors, self._spare)
+        anchors = self.grid.anchors(self.data, anchors)
+        accumulator = CpuAccumulator(rows, anchors, self.grid, self._spare)
         accumulator.stats.moved[()] = accumulator.moves[0] = n_moved
         return accumulator
 
@@ -169,16 +161,16 @@ class CpuEngine(Engine):
         return FilteredLabeller(self._X, k, self._calibration, self._spare, labels, previous, costs)
 
 
-def _max_abs(X: Array, n_threads: int) -> Array:
-    maxima = np.empty(-(-X.size // SCAN_VALUES))
-    call = bind(write_max_abs, X.dtype, X.reshape(1, -1), maxima)
-    run_once(len(maxima), reading_work(1, X.size), [call] * n_threads)
-    return np.asarray(maxima.max())
+def _magnitudes(X: Array, n_threads: int) -> Array:
+    found = np.empty((2, -(-X.size // SCAN_VALUES)))
+    call = bind(write_magnitudes, X.dtype, X.reshape(1, -1), found)
+    run_once(found.shape[1], reading_work(1, X.size), [call] * n_threads)
+    return found if found.shape[1] == 1 else np.array([[found[0].max()], [found[1].min()]])
 
 
 def self_check() -> None:
     """Raise unless the smallest kernel works. It uses vectors, task claims and recorded calls."""
-    if _max_abs(readable(np.array([[1, -3, 2]], np.float32)), 1) != 3:
+    if _magnitudes(readable(np.array([[1, -3, 2]], np.float32)), 1).tolist() != [[3], [1]]:
         raise RuntimeError("a kernel gave a wrong result")
 
 
@@ -192,13 +184,15 @@ def describe() -> dict[str, str]:
 
 
 @kernel
-def write_max_abs(values: Array, maxima: Array, tasks: Tasks) -> None:
-    """The largest magnitude in each `SCAN_VALUES` of one long row; NaN if any is not finite."""
+def write_magnitudes(values: Array, found: Array, tasks: Tasks) -> None:
+    """`Engine.magnitudes` for each `SCAN_VALUES` of one long row, in a column of `found`."""
     for task in claim(tasks):
         first = task * SCAN_VALUES
         lowest = poison = read(PANEL, values, 0, first) * 0
+        smallest = lowest + np.inf
         for column in range(first, minimum(first + SCAN_VALUES, values.size), PANEL):
-            vector = read(PANEL, values, 0, column)
-            lowest = minimum(0 - magnitude(vector), lowest)
-            poison = multiply_add(vector, 0, poison)
-        maxima[task] = total(poison) - least(lowest)
+            sizes = magnitude(read(PANEL, values, 0, column))
+            lowest = minimum(0 - sizes, lowest)
+            smallest = minimum(where(sizes == 0, np.inf, sizes), smallest)
+            poison = multiply_add(sizes, 0, poison)
+        found[0, task], found[1, task] = total(poison) - least(lowest), least(smallest)

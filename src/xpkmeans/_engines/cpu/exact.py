@@ -11,7 +11,6 @@ from ..._runtime.simd.arithmetic import (
     Vector,
     fill,
     lane,
-    lane_numbers,
     minimum,
     multiply_add,
     pairwise_total,
@@ -51,18 +50,14 @@ _DIFFERENCE_WORK = 4
 
 @inline
 def exact_cost(X: Array, row: Index, centers: Array, label: Index) -> float:
-    """The squared distance that defines "nearest".
-
-    The order of the sum is the same on every processor, and NumPy's up to 128 columns.
-    """
+    """The squared distance that defines "nearest", in the order of `ordered_sum`."""
     d = X.shape[1]
     column, cost = 0, 0.0
     if d >= LANES:
         squares = fill(LANES, 0.0)
         while column + LANES <= d:
-            gaps = to_float64(read_inside(LANES, X, row, column)) - load(
-                LANES, centers, label, column
-            )
+            values = to_float64(read_inside(LANES, X, row, column))
+            gaps = values - load(LANES, centers, label, column)
             squares = squares + gaps * gaps
             column += LANES
             keep_rolled()
@@ -75,6 +70,16 @@ def exact_cost(X: Array, row: Index, centers: Array, label: Index) -> float:
     return cost
 
 
+@inline
+def ordered_total(partial_sums: Vector, last_terms: Vector, d: int) -> float:
+    """The `ordered_sum` of d terms, from its eight partial sums and the terms left over."""
+    result = pairwise_total(partial_sums) if d >= LANES else 0.0
+    for number in range(d & (LANES - 1)):
+        keep_rolled()
+        result += lane(last_terms, number)
+    return float(result)
+
+
 @routine
 def fill_costs(X: Array, centers: Array, labels: Array, costs: Array) -> None:
     """Write each row's cost to its labelled centre, while prefetching the next block of rows."""
@@ -85,32 +90,12 @@ def fill_costs(X: Array, centers: Array, labels: Array, costs: Array) -> None:
 
 @kernel
 def write_costs(
-    X: Array,
-    centers: Array,
-    labels: Array,
-    weights: Array,
-    size: int,
-    costs: Array,
-    totals: Array,
-    tasks: Tasks,
+    X: Array, centers: Array, labels: Array, size: int, costs: Array, tasks: Tasks
 ) -> None:
-    """Write the rows' costs or, if `totals` is not empty, each task's weighted sum of them.
-
-    A task takes `size` rows. With `totals`, `costs` is only scratch, of that size for each thread.
-    """
+    """A task takes `size` rows."""
     for task in claim(tasks):
         first = task * size
-        own = costs[tasks.thread * size if len(totals) else first :]
-        count = minimum(size, len(X) - first)
-        fill_costs(X[first:], centers, labels[first:], own[:count])
-        if len(totals):
-            sums = fill(LANES, 0.0)
-            for row in range(0, count, LANES):
-                keep_rolled()
-                terms = load(LANES, own, row)
-                terms = terms * read(LANES, weights, 0, first + row) if weights.size else terms
-                sums += where(lane_numbers(LANES) < count - row, terms, 0)
-            totals[task] = total(sums)
+        fill_costs(X[first:], centers, labels[first:], costs[first : first + size])
 
 
 class ExactLabeller:
@@ -215,8 +200,7 @@ def _transpose(X: Array, first: int, columns: Array) -> None:
 
 @inline
 def _exact_costs(columns: Array, centers: Array, label: Index) -> Vector:
-    """`exact_cost` for each lane, in its order: eight partial sums, added in pairs, then the
-    rest."""
+    """`exact_cost` for each lane, in the same order."""
     d = centers.shape[1]
     whole, cost = d - d % LANES, fill(PANEL, 0.0)
     for half in range(0, LANES if whole else 0, 4):

@@ -18,12 +18,12 @@ from ..._ops.formulas import (
 from ..._ops.namespace import Array
 from ..._runtime.jit import callable_in_kernels, kernel
 from ..._runtime.simd.arithmetic import fill, lane, to_float32, to_float64, total, vector_of, where
-from ..._runtime.simd.memory import load, store
+from ..._runtime.simd.memory import LANES, load, store
 from ..._runtime.simd.primitive import keep_rolled
 from ..._runtime.threads import WORK_PER_PAUSE, Job, Tasks, bind, claim, run
 from ..base import Lookahead, Update, read_figures
-from .accumulator import WIDTH, CpuAccumulator, PaddedStatistics
-from .exact import ExactLabeller
+from .accumulator import CpuAccumulator, PaddedStatistics
+from .exact import ExactLabeller, ordered_total
 from .labeller import FilteredLabeller
 from .tuning import MAX_FUSED_ITERATIONS, cluster_job
 
@@ -61,7 +61,7 @@ class FusedIterations:
         calls = [bind(_write_means, None, totals, self._update, *kind)]
         if data.metric.has_unit_length:
             calls.insert(0, bind(_write_directions, None, totals, self._update, data.epsilons))
-        checks = accumulator.moves, accumulator.is_stale, labeller.budgets
+        checks = accumulator.moves, labeller.budgets
         outputs = self._report, self._log, labeller.keep_going
         finishing = bind(_finish_iteration, None, self._update, *checks, *outputs)
         self._jobs = *(cluster_job(k, 2 * d, call) for call in calls), Job(1, 0, [finishing])
@@ -88,13 +88,11 @@ class FusedIterations:
             jobs = *labeller.jobs, *accumulator.jobs, *self._jobs
             n_done = run(*jobs, rounds=MAX_FUSED_ITERATIONS + 1, keep_going=labeller.keep_going)
             # A round ends early only if a centre has left the quantiser's range.
-            is_summed = n_done % len(jobs) == 0
-            if is_summed and not accumulator.rebuild_stale(labeller.centers):
+            if n_done % len(jobs) == 0:
                 return False
         if not is_summed:
             labeller.label(labeller.centers)
             run(*accumulator.jobs)
-            accumulator.rebuild_stale(labeller.centers)
         labeller.keep_going[0] = True
         run(*self._jobs)
         return bool(labeller.keep_going)
@@ -105,16 +103,19 @@ def _write_directions(
     totals: PaddedStatistics, update: _MeanBuffers, epsilons: tuple[float, float], tasks: Tasks
 ) -> None:
     """Write the means scaled to unit length, not yet rounded."""
+    d = update.before.shape[1]
     for cluster in claim(tasks):
-        point, before, squares = update.means[cluster], update.before[cluster], fill(WIDTH, 0.0)
-        for column in range(0, len(point) if totals.members[cluster] else 0, WIDTH):
-            anchor = load(WIDTH, totals.anchors, cluster, column)
-            offset = load(WIDTH, totals.offsets, cluster, column)
+        point, before = update.means[cluster], update.before[cluster]
+        squares = last = fill(LANES, 0.0)
+        for column in range(0, d if totals.members[cluster] else 0, LANES):
+            anchor = load(LANES, totals.anchors, cluster, column)
+            offset = load(LANES, totals.offsets, cluster, column)
             center = mean(anchor, offset, totals.weights[cluster])
             store(center, point, column)
-            squares += center * center
-        length = math.sqrt(total(squares))
-        for column in range(len(before)):
+            last = center * center
+            squares = squares + last if column + LANES <= d else squares
+        length = math.sqrt(ordered_total(squares, last, d))
+        for column in range(d):
             point[column] = direction(where, point[column], length, before[column], epsilons)
 
 
@@ -127,23 +128,28 @@ def _write_means(
     tasks: Tasks,
 ) -> None:
     """Write the rounded means, or round the directions that are there, and fill in `figures`."""
+    d = update.before.shape[1]
     for cluster in claim(tasks):
         weight, is_filled = totals.weights[cluster], totals.members[cluster] > 0
-        changes = squares = fill(WIDTH, 0.0)
-        for column in range(0, update.means.shape[1], WIDTH):
+        for column in range(0 if is_filled else d):
             keep_rolled()
-            anchor = load(WIDTH, totals.anchors, cluster, column)
-            offset = load(WIDTH, totals.offsets, cluster, column)
-            if has_directions:
-                center = load(WIDTH, update.means, cluster, column)
+            update.means[cluster, column] = update.before[cluster, column]
+        changes = last = squares = fill(LANES, 0.0)
+        for column in range(0, d, LANES):
+            keep_rolled()
+            anchor = load(LANES, totals.anchors, cluster, column)
+            offset = load(LANES, totals.offsets, cluster, column)
+            if has_directions or not is_filled:
+                center = load(LANES, update.means, cluster, column)
             else:
-                center = mean(anchor, offset, weight if is_filled else 1.0)
+                center = mean(anchor, offset, weight)
             center = to_float64(to_float32(center)) if is_single else center
             store(center, update.means, cluster, column)
-            changes += scatter_change(center - anchor, offset, weight)
+            last = scatter_change(center - anchor, offset, weight)
+            changes = changes + last if column + LANES <= d else changes
             squares += center * center
         scatter = totals.scatter[cluster]
-        error = scatter + total(changes)
+        error = scatter + ordered_total(changes, last, d)
         flags = is_imprecise(scatter, error, weight, total(squares)), not is_filled
         store(vector_of(error, scatter, flags[0], flags[1]), update.figures, cluster, 0)
 
@@ -152,7 +158,6 @@ def _write_means(
 def _finish_iteration(
     update: _MeanBuffers,
     moves: Array,
-    is_stale: Array,
     budgets: Array,
     report: Array,
     log: Array,
@@ -168,7 +173,6 @@ def _finish_iteration(
         figures, n_moved, needs_python = fill(4, 0.0), 0.0, log[_COUNT] >= log[_MOST]
         for cluster in range(k):
             figures += load(4, update.figures, cluster, 0)
-            needs_python |= is_stale[cluster]
             keep_rolled()
         for count in moves:
             n_moved += count

@@ -37,9 +37,9 @@ MAX_FUSED_ITERATIONS = 255
 SCAN_VALUES = 1 << 16
 """Values in a task of a plain pass over X: long enough for the hardware to prefetch."""
 
-MAX_SHARDS = 16
-"""More threads than this divide the clusters among them instead."""
-SHARD_SUMS = 1 << 15
+SHARDS_PER_THREAD = 4
+"""Enough for a thread that is late to leave its work to the others."""
+SHARD_SUMS = 1 << 17
 """The most sums in all shards together, since every iteration adds them up."""
 SHARD_ROWS = 1 << 12
 """The fewest rows in a shard."""
@@ -188,10 +188,10 @@ def cost_rows(d: int) -> int:
     return round_up(min(SCAN_VALUES // d + 1, BLOCK_ROWS), LANES)
 
 
-def shards_for(n: int, d: int, k: int, spare: int) -> int:
-    affordable = 1 + spare // SCRATCH_PARTS // (16 * k * (d + 9))
-    useful = min(SHARD_SUMS // (k * d), n // SHARD_ROWS)
-    return max(1, min(MAX_SHARDS, useful, affordable))
+def shards_for(n: int, n_sums: int, threads: int, spare: int) -> int:
+    affordable = 1 + spare // SCRATCH_PARTS // (8 * n_sums)
+    useful = min(SHARD_SUMS // n_sums, n // SHARD_ROWS)
+    return max(1, min(SHARDS_PER_THREAD * threads if threads > 1 else 1, useful, affordable))
 
 
 def parts_for(d: int, k: int, shards: int, threads: int) -> int:

@@ -39,16 +39,23 @@ def exact_costs(
     labels: tl.tensor,
     is_row: tl.tensor,
     d: tl.tensor,
-    COLUMNS: tl.constexpr,
 ) -> tl.tensor:
-    """|X[rows] - centers[labels]|^2 by direct differences in float64."""
-    squares = tl.zeros((rows.shape[0], COLUMNS), tl.float64)
-    for first in range(0, d, COLUMNS):
-        columns = first + tl.arange(0, COLUMNS)
+    """|X[rows] - centers[labels]|^2 by direct differences, in the order of `ordered_sum`."""
+    n: tl.constexpr = rows.shape[0]
+    squares, whole = tl.zeros((n, 8), tl.float64), d // 8 * 8
+    for first in tl.range(0, whole, 8, loop_unroll_factor=4):
+        columns = first + tl.arange(0, 8)
         gaps = load_rows(X, rows, is_row, columns, d)
         gaps -= load_rows(centers, labels, is_row, columns, d)
         squares += gaps * gaps
-    return tl.sum(squares, 1)
+    # A sum of two has only one order.
+    pairs = tl.sum(tl.reshape(squares, (n, 4, 2)), 2)
+    cost = tl.sum(tl.sum(tl.reshape(pairs, (n, 2, 2)), 2), 1)
+    for last in range(whole, d):
+        column = last + tl.arange(0, 1)
+        gap = load_rows(X, rows, is_row, column, d) - load_rows(centers, labels, is_row, column, d)
+        cost += tl.reshape(gap * gap, (n,))
+    return cost
 
 
 @triton.jit
@@ -60,10 +67,9 @@ def measure_costs(
     n: tl.tensor,
     d: tl.tensor,
     ROWS: tl.constexpr,
-    COLUMNS: tl.constexpr,
 ) -> None:
     """Write each row's exact squared distance to its labelled centre."""
     rows = tl.program_id(0) * ROWS + tl.arange(0, ROWS)
     is_row = rows < n
     own = tl.load(labels + rows, mask=is_row, other=0)
-    tl.store(costs + rows, exact_costs(X, rows, centers, own, is_row, d, COLUMNS), mask=is_row)
+    tl.store(costs + rows, exact_costs(X, rows, centers, own, is_row, d), mask=is_row)

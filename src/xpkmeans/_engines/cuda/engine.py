@@ -6,6 +6,7 @@ import cupy
 import numpy as np
 
 from ..._ops.data import Data
+from ..._ops.exact_sums import Sums
 from ..._ops.namespace import Array, namespace
 from ..base import ClusterStats, Engine, IterationStats, Lookahead, Update, UpdateRule, read_figures
 from ..portable import PortableEngine
@@ -37,8 +38,8 @@ class CudaEngine(Engine):
             )
         self.reset()
 
-    def max_abs(self) -> Array:
-        return self._rows.max_abs()
+    def magnitudes(self) -> Array:
+        return self._rows.magnitudes()
 
     def nearest(self, centers: Array) -> Array:
         centers = _exact(centers)
@@ -49,7 +50,7 @@ class CudaEngine(Engine):
     def costs(self, centers: Array, labels: Array) -> Array:
         b, d = self.data.n_problems, centers.shape[1]
         n = len(labels) // b
-        costs, tile = cupy.empty(b * n, dtype=cupy.float64), tiles.streaming(d)
+        costs, tile = cupy.empty(b * n, dtype=cupy.float64), tiles.COSTS
         driver.launch(
             measure_costs, driver.covering(n, tile, b), tile,
             self.data.X, _exact(centers), cupy.ascontiguousarray(labels), costs, n, d,
@@ -70,7 +71,12 @@ class CudaEngine(Engine):
         accumulator.clear(anchors)
         return accumulator.update(labels)._replace(moved=moved)
 
-    def reset(self) -> None:
+    def sums(self) -> Sums:
+        assert self._state is not None
+        return self._state[1].sums()
+
+    def reset(self, anchors: Array | None = None) -> None:
+        super().reset(anchors)
         self._state: tuple[CudaLabeller, CudaAccumulator] | None = None
 
     def iterate(self, centers: Array, rule: UpdateRule, ahead: Lookahead) -> Update:
@@ -88,14 +94,10 @@ class CudaEngine(Engine):
         """Packed on first use, since a batch's random starts need only `data`."""
         return PackedRows(self.data)
 
-    @cached_property
-    def _exponents(self) -> tuple[int, int]:
-        return self._rows.exponents()
-
     def _begin(self, centers: Array) -> tuple[CudaLabeller, CudaAccumulator]:
         """The labeller and the accumulator of the current run, made on first use."""
         if self._state is None:
-            accumulator = CudaAccumulator(self.data, self._exponents, centers)
+            accumulator = CudaAccumulator(self.data, self.grid, self._first_anchors(centers))
             labeller = CudaLabeller(self._rows, centers, choose_pruning(self._rows, centers))
             self._state, self.labels = (labeller, accumulator), accumulator.labels
         return self._state

@@ -62,16 +62,12 @@ class PackedRows:
             self.X, self.origin, self.scale, self.halves, self.norms, self.errors, extremes,
             n, d, self.width,
         )  # fmt: skip
-        self._extremes = extremes[0] if b == 1 else extremes.max(axis=0)
+        self._extremes = extremes
 
-    def max_abs(self) -> Array:
-        return self._extremes.view(cupy.float64)[0, ...]
-
-    def exponents(self) -> tuple[int, int]:
-        """(low, high), read to the host: 2^low <= |x| < 2^high for every x in X but 0."""
-        peak_bits, depth = self._extremes.get().tolist()
-        high = (peak_bits >> 52) - 1022
-        return min(1024 - depth, high - 1), high
+    def magnitudes(self) -> Array:
+        """As `Engine.magnitudes`."""
+        peak_bits, depths = self._extremes.T
+        return cupy.stack((peak_bits, (0x7FF - depths) << 52)).view(cupy.float64)
 
 
 @triton.jit
@@ -220,7 +216,7 @@ def pack_centers(
         centers, rows, is_row, places, is_place, origin, scale, halves, d, width, -2.0, COLUMNS
     )
     tl.store(norms + places, tl.where(is_row, norm, NEVER), mask=is_place)
-    drift = tl.sqrt(exact_costs(centers, rows, previous, rows, is_row, d, COLUMNS))
+    drift = tl.sqrt(exact_costs(centers, rows, previous, rows, is_row, d))
     drift = (drift * tl.load(scale)).to(tl.float32) * ROUND_UP + 2.0**-40
     tl.store(drifts + rows, drift, mask=is_row)
     tl.debug_barrier()  # other threads may still be reading `previous`

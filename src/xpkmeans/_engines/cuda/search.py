@@ -310,7 +310,6 @@ def recheck_rows(
     d: tl.tensor,
     ROWS: tl.constexpr,
     WORDS: tl.constexpr,
-    COLUMNS: tl.constexpr,
 ) -> None:
     """Label each row of the batch with the nearest of its marked centres, by float64 distances."""
     count = tl.minimum(tl.load(counters + N_CLOSE) - start, capacity)
@@ -329,7 +328,7 @@ def recheck_rows(
             place = _first_marked(words, firsts, k)
             while tl.min(place, 0) < k:
                 center = tl.load(order + place, mask=place < k, other=0)
-                cost = exact_costs(X, rows, centers, center, place < k, d, COLUMNS)
+                cost = exact_costs(X, rows, centers, center, place < k, d)
                 is_nearer = (place < k) & ((cost < lowest) | ((cost == lowest) & (center < label)))
                 label = tl.where(is_nearer, center, label)
                 lowest = tl.where(is_nearer, cost, lowest)

@@ -26,6 +26,7 @@ LEAST_BLOCK = 64
 
 SORTING: Tile = {"ROWS": 8, "num_warps": 4}
 SCALING: Tile = {"num_warps": 4}
+COSTS: Tile = {"ROWS": 64, "num_warps": 4}
 PER_ROW: Tile = {"ROWS": 1024, "num_warps": 4}
 """For passes that read a few bytes a row."""
 
@@ -84,8 +85,8 @@ def marks_shape(n: int, width: int, k: int) -> tuple[int, int]:
 
 def rechecking(d: int) -> Tile:
     """The tile of `recheck_rows`: one warp, since rows differ in their number of candidates."""
-    columns = streaming(d)["COLUMNS"] if d <= 64 else 128
-    return {"ROWS": 128 // columns, "WORDS": columns, "COLUMNS": columns, "num_warps": 1}
+    words = 4 if d <= 4 else 16 if d <= 48 else 32
+    return {"ROWS": 128 // words, "WORDS": words, "num_warps": 1}
 
 
 def should_project(n: int, width: int, k: int) -> bool:

@@ -5,10 +5,11 @@ from functools import cached_property
 import numpy as np
 
 from ..._ops.data import Data
-from ..._ops.namespace import Array
+from ..._ops.exact_sums import Sums
+from ..._ops.namespace import Array, ordered_sum
 from ..._ops.scatter import affordable, clusters_of
 from ..base import ClusterStats, Engine
-from .accumulator import Accumulator, gaps
+from .accumulator import add_rows, gaps
 from .filter import Filter
 
 # Elements in a chunk's temporaries: cache-sized on the host, enough to fill a GPU elsewhere.
@@ -21,7 +22,8 @@ _MOST_KEPT_BYTES = 1 << 30
 class PortableEngine(Engine):
     name = "portable"
     takes_stacks = True
-    _sums: Accumulator | None
+    _sums: list[Array]
+    _anchors: Array
 
     def __init__(self, data: Data) -> None:
         super().__init__(data)
@@ -30,8 +32,8 @@ class PortableEngine(Engine):
         self._filter = Filter(data, self._chunk)
         self.reset()
 
-    def max_abs(self) -> Array:
-        return self.data.xp.max(self._filter.peaks)
+    def magnitudes(self) -> Array:
+        return self._filter.magnitudes
 
     def nearest(self, centers: Array) -> Array:
         return self._filter.nearest(centers, 0)
@@ -40,27 +42,45 @@ class PortableEngine(Engine):
         data, xp = self.data, self.data.xp
         clusters = clusters_of(data, labels, centers.shape[0])
         parts = gaps(data, None, centers, clusters, self._chunk)
-        return xp.concat([xp.sum(gap * gap, axis=1) for _, gap in parts])
+        return xp.concat([ordered_sum(gap * gap) for _, gap in parts])
 
     def update_labels(self, centers: Array) -> ClusterStats:
+        data, xp, k = self.data, self.data.xp, centers.shape[0]
         labels = self._filter.nearest(centers, self._room)
-        # Without float64 there is no precision to spend on running sums.
-        if self._sums is None or self.data.wide != self.data.xp.float64:
-            return self.set_labels(labels, centers)
-        (movers,) = self.data.xp.nonzero(labels != self.labels)
-        self._sums = self._sums.following(movers, self.labels, labels, centers)
-        self.labels = labels
-        return self._sums.stats(self._count_by_problem(movers))
+        if not self._sums:
+            return self.set_labels(labels, self._first_anchors(centers))
+        (movers,) = xp.nonzero(labels != self.labels)
+        # Without float64, sums round, and so cannot be kept from pass to pass.
+        if 2 * movers.shape[0] > labels.shape[0] or data.wide != xp.float64:
+            return self.set_labels(labels, self._anchors)
+        sums, self._sums = self._sums, []  # Ctrl-C must leave none half done
+        if movers.shape[0]:
+            homes = [xp.take(clusters_of(data, each, k), movers) for each in (labels, self.labels)]
+            ones = xp.ones_like(movers, dtype=data.wide)
+            moves = xp.concat((movers, movers)), xp.concat(homes), xp.concat((ones, -ones))
+            add_rows(sums, data, self.grid, self._anchors, *moves, self._chunk)
+        return self._keep(labels, sums, movers)
 
     def set_labels(self, labels: Array, anchors: Array) -> ClusterStats:
-        (movers,) = self.data.xp.nonzero(labels != self.labels)
-        self._sums = Accumulator.afresh(self.data, self._chunk, labels, anchors)
-        self.labels = labels
-        return self._sums.stats(self._count_by_problem(movers))
+        data, grid, self._sums = self.data, self.grid, []
+        self._anchors = grid.anchors(data, anchors)
+        clusters = clusters_of(data, labels, anchors.shape[0])
+        sums = [0.0] * (grid.offset_limbs + grid.scalar_limbs)
+        add_rows(sums, data, grid, self._anchors, None, clusters, None, self._chunk)
+        return self._keep(labels, sums, data.xp.nonzero(labels != self.labels)[0])
 
-    def reset(self) -> None:
-        self.labels, self._sums = self.data.put(-1, self.data.xp.int32), None
+    def sums(self) -> Sums:
+        return tuple(self._sums)
+
+    def reset(self, anchors: Array | None = None) -> None:
+        super().reset(anchors)
+        self.labels, self._sums = self.data.put(-1, self.data.xp.int32), []
         self._filter.reset()
+
+    def _keep(self, labels: Array, sums: list[Array], movers: Array) -> ClusterStats:
+        self.labels, self._sums = labels, sums
+        totals = self.grid.totals(self.sums(), self._anchors)
+        return ClusterStats(self._anchors, *totals, self._count_by_problem(movers))
 
     @cached_property
     def _room(self) -> int:

@@ -6,7 +6,7 @@ docs/how-it-works.md derives the rounding bound.
 
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ import numpy as np
 
 from ..._ops.data import Data
 from ..._ops.grouping import spread
-from ..._ops.namespace import Array, chunks, namespace, to_host
+from ..._ops.namespace import Array, chunks, namespace, ordered_sum, to_host
 from ..._ops.pairwise import SAMPLE_ROWS, median
 
 # The largest magnitude is scaled to here: float32 then holds the squared norm of any row, and
@@ -63,12 +63,16 @@ class Filter:
         self.reset()
 
     @cached_property
-    def peaks(self) -> Array:
-        """(b, 1, 1): each problem's largest magnitude."""
+    def magnitudes(self) -> Array:
+        """As `Engine.magnitudes`."""
         data, xp, (b, n, d) = self._data, self._data.xp, self._X.shape
-        blocks = (self._X[problems, rows, :] for problems, rows in _tiles(b, n, self._chunk // d))
-        peaks = [_peaks(xp.astype(block, data.wide, copy=False)) for block in blocks]
-        return xp.max(xp.reshape(xp.concat(peaks), (b, -1, 1)), axis=1, keepdims=True)
+        dtype, found = data.wide if data.X.dtype == data.wide else data.dtype, []
+        for problems, rows in _tiles(b, n, self._chunk // d):
+            sizes = xp.abs(xp.astype(self._X[problems, rows, :], dtype, copy=False))
+            least = _extreme(xp.min, xp.where(sizes > 0, sizes, xp.inf))
+            found.append((_extreme(xp.max, sizes), least))
+        peaks, leasts = (xp.reshape(xp.concat(each), (b, -1)) for each in zip(*found, strict=True))
+        return xp.astype(xp.stack((xp.max(peaks, axis=1), xp.min(leasts, axis=1))), data.wide)
 
     def reset(self) -> None:
         self._kept: list[_Block] = []
@@ -77,8 +81,8 @@ class Filter:
         """Flat labels. Blocks that fit in `room` bytes serve every such call until `reset`."""
         data, xp, (b, n, d) = self._data, self._data.xp, self._X.shape
         centers = xp.reshape(xp.astype(centers, data.wide, copy=False), (b, -1, d))
-        sizes = _peaks(centers)
-        reach = self.peaks + math.sqrt(xp.finfo(data.wide).smallest_normal)
+        sizes = _extreme(xp.max, xp.abs(centers))
+        reach = self.magnitudes[0, :, None, None] + math.sqrt(xp.finfo(data.wide).smallest_normal)
         if not xp.all(sizes <= _HEADROOM * reach):
             reach, room = xp.maximum(reach, sizes), 0
         book = self._codebook(centers, _PEAK / reach)
@@ -163,7 +167,7 @@ class Filter:
         for part in chunks(pairs.shape[0], self._chunk // (2 * d)):
             gap = exact.astype(fetch(xp.take(X, pair_rows[part], axis=0)), exact.float64)
             gap -= fetch(xp.take(centers, pair_centers[part], axis=0))
-            costs.append(exact.sum(gap * gap, axis=1))
+            costs.append(ordered_sum(gap * gap))
         is_candidate = fetch(is_candidate)
         table = exact.where(is_candidate, spread(exact.concat(costs), is_candidate), exact.inf)
         winners = exact.argmin(exact.reshape(table, (-1, k)), axis=1)
@@ -175,10 +179,10 @@ def _tiles(b: int, n: int, size: int) -> Iterator[tuple[slice, slice]]:
     return ((problems, rows) for problems in chunks(b, size // n) for rows in chunks(n, size))
 
 
-def _peaks(values: Array) -> Array:
-    xp = namespace(values)
+def _extreme(reduce: Callable[..., Array], values: Array) -> Array:
+    """(b, 1, 1): each problem's maximum or minimum."""
     # CuPy gives each result of a partial reduction one block of threads, even the only result.
-    return xp.max(xp.abs(values), axis=(1, 2) if values.shape[0] > 1 else None, keepdims=True)
+    return reduce(values, axis=(1, 2) if values.shape[0] > 1 else None, keepdims=True)
 
 
 def _two_lowest(scores: Array) -> tuple[Array, Array, Array]:

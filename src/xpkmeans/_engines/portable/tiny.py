@@ -5,9 +5,10 @@ from functools import cached_property
 import numpy as np
 
 from ..._ops.data import Data
+from ..._ops.exact_sums import OFFSET, Sums, join, split
 from ..._ops.formulas import is_imprecise, mean, scatter_change
-from ..._ops.namespace import Array, squared_lengths
-from ..base import ClusterStats, Engine, IterationStats, Lookahead, Update, UpdateRule
+from ..._ops.namespace import Array, ordered_sum, squared_lengths
+from ..base import ClusterStats, Engine, IterationStats, Lookahead, Update, UpdateRule, apply_rule
 
 # Up to this many differences take less time than the calls that would spare them.
 _FEW_DIFFERENCES = 1 << 11
@@ -20,6 +21,9 @@ class TinyEngine(Engine):
 
     name = "portable"
     _table: Array
+    _anchors: Array
+    _limbs: Array
+    """(limbs, k, d + 3): the sums of the offsets, then those of the scalars."""
 
     def __init__(self, data: Data) -> None:
         super().__init__(data)
@@ -31,8 +35,11 @@ class TinyEngine(Engine):
     def labels(self) -> Array:
         return _labels_of(self._table)
 
-    def max_abs(self) -> Array:
-        return np.abs(self._columns).max()
+    def magnitudes(self) -> Array:
+        sizes = np.abs(self._columns)
+        return np.array(
+            [[sizes.max()], [sizes.min() or sizes.min(where=sizes > 0, initial=np.inf)]]
+        )
 
     def nearest(self, centers: Array) -> Array:
         return self.assign(centers)[0]
@@ -41,7 +48,7 @@ class TinyEngine(Engine):
         gaps = centers.T.astype(np.float64).take(labels, axis=1)
         gaps -= self._columns
         gaps *= gaps
-        return np.add.reduce(gaps)
+        return ordered_sum(gaps.T)
 
     @np.errstate(all="ignore")
     def assign(self, centers: Array) -> tuple[Array, Array]:
@@ -52,34 +59,40 @@ class TinyEngine(Engine):
         return labels, self.costs(centers, labels)
 
     def update_labels(self, centers: Array) -> ClusterStats:
-        anchors = centers.astype(np.float64)
-        if (table := self._filter(anchors)) is None:
-            return self.set_labels(self._all_costs(anchors).argmin(axis=0), anchors)
-        return self._stats(table, anchors)
+        if (table := self._filter(centers)) is None:
+            table = np.arange(len(centers))[:, None] == self._all_costs(centers).argmin(axis=0)
+        if self._table is None:
+            self._anchors = self.grid.anchors(self.data, self._first_anchors(centers))
+        return self._stats(table)
 
     def iterate(self, centers: Array, rule: UpdateRule, ahead: Lookahead) -> Update:
-        if self.data.metric.has_unit_length:
-            return super().iterate(centers, rule, ahead)
+        """The rule in fewer calls, for the usual case."""
         anchors, offsets, scatter, weights, members, moved = stats = self.update_labels(centers)
-        n_empty, column = members.tolist().count(0), weights[:, None]
-        means = mean(anchors, offsets, column + (column == 0) if n_empty else column)
-        means = means.astype(self.data.dtype, copy=False)
+        if self.data.metric.has_unit_length or 0 in members.tolist():
+            return apply_rule(rule, stats, centers)
+        means = mean(anchors, offsets, weights[:, None]).astype(self.data.dtype, copy=False)
         exact = means.astype(np.float64, copy=False)
-        errors = np.add.reduce(scatter_change(exact - anchors, offsets, column), 1) + scatter
+        errors = ordered_sum(scatter_change(exact - anchors, offsets, weights[:, None])) + scatter
         lists = [each.tolist() for each in (scatter, errors, weights, np.vecdot(exact, exact))]
-        totals = max(sum(lists[1]), 0.0), sum(lists[0]), sum(map(is_imprecise, *lists))
-        return Update(centers, stats, means, errors, [IterationStats(*totals, n_empty, int(moved))])
+        totals = max(join(lists[1]), 0.0), join(lists[0]), sum(map(is_imprecise, *lists))
+        return Update(centers, stats, means, errors, [IterationStats(*totals, 0, int(moved))])
 
     def set_labels(self, labels: Array, anchors: Array) -> ClusterStats:
-        return self._stats(np.arange(len(anchors))[:, None] == labels, anchors.astype(np.float64))
+        self._anchors = self.grid.anchors(self.data, anchors)
+        return self._stats(np.arange(len(anchors))[:, None] == labels)
 
-    def reset(self) -> None:
+    def sums(self) -> Sums:
+        grid, limbs = self.grid, self._limbs
+        return *limbs[: grid.offset_limbs, :, :-3], *limbs[: grid.scalar_limbs, :, -3:]
+
+    def reset(self, anchors: Array | None = None) -> None:
+        super().reset(anchors)
         self._table = None
 
     def _all_costs(self, centers: Array) -> Array:
         gaps = self._columns[:, None, :] - centers.T[:, :, None]
         gaps *= gaps
-        return np.add.reduce(gaps)
+        return ordered_sum(gaps.transpose(1, 2, 0))
 
     def _filter(self, centers: Array) -> Array | None:
         """The table by one product, if that pays and its rounding leaves no row in doubt."""
@@ -108,27 +121,26 @@ class TinyEngine(Engine):
         return origin.T, lifted, float(np.maximum.reduce(squared_lengths(gaps.T)))
 
     @cached_property
-    def _terms(self) -> Array:
-        """Lines for the rows' gaps and their squares, above those for a weight and a member."""
+    def _terms(self) -> tuple[Array, list[Array]]:
+        """A line of terms for each offset and scalar, and each limb's rounders for those lines."""
         (d, n), weights = self._columns.shape, self.data.weights
-        terms = np.ones((2 * d + 2, n))
+        terms = np.ones((d + 3, n))
         if weights is not None:
             terms[-2:] = weights, np.sign(weights)
-        return terms
+        return terms, list(self.grid.rounders[0][:, [*[OFFSET] * d, *range(OFFSET)], None])
 
-    def _stats(self, table: Array, anchors: Array) -> ClusterStats:
-        (d, n), terms, shares = self._columns.shape, self._terms, table.astype(np.float64)
-        gaps = anchors.T.dot(shares, out=terms[:d])
+    def _stats(self, table: Array) -> ClusterStats:
+        (d, n), (terms, rounders), shares = self._columns.shape, self._terms, table.astype(float)
+        gaps = self._anchors.T.dot(shares, out=terms[:d])
         np.subtract(self._columns, gaps, out=gaps)
-        np.multiply(gaps, gaps, out=terms[d:-2])
+        terms[d] = ordered_sum((gaps * gaps).T)
         if self.data.weights is not None:
             terms[:-2] *= self.data.weights
-        sums = shares.dot(terms.T)
+        self._limbs = np.array([shares.dot(part.T) for part in split(terms, rounders)])
+        sums = join(self._limbs)
         moved = n if self._table is None else np.count_nonzero(table != self._table) / 2
-        self._table, scatter = table, np.add.reduce(sums[:, d:-2], 1)
-        return ClusterStats(
-            anchors, sums[:, :d], scatter, sums[:, -2], sums[:, -1], np.array(moved, float)
-        )
+        self._table = table
+        return ClusterStats._make((self._anchors, sums[:, :d], *sums.T[d:], np.array(moved, float)))
 
 
 def _labels_of(table: Array) -> Array:

@@ -17,11 +17,8 @@ from dask.highlevelgraph import HighLevelGraph
 from ..._ops.data import Data
 from ..._ops.namespace import Array, to_host
 from ..._runtime.cores import limited_to
-from ..base import ClusterStats
-from .shard import Call, Join, Opener, Shard, Shards, ShardState, Spread, Task, first
+from .shard import Join, Opener, Shard, Shards, Spread, Task, first
 
-# Summing afresh costs about half a step, and bounds what a lost engine must do again.
-_LONGEST_PAST = 12
 # What is sent is joined in a tree, so that no process holds the statistics of all shards.
 BRANCHES = 16
 # Larger arguments get a node of their own, which reaches each worker once but takes a detour.
@@ -84,16 +81,12 @@ class Cluster(Shards):
         return da.Array(graph, name, chunks, dtype, self._model.astype(dtype), shape)
 
 
-class _Replaying(Shard):
-    """A shard whose tasks may be lost or run twice, and so may find the engine in any state.
-
-    The bits of running sums depend on their past, so an engine that is out of step repeats it.
-    """
+class _WorkerShard(Shard):
+    """A shard that Dask may move, or run several tasks on at once."""
 
     def __init__(self, part: Data, opener: Opener, is_kept: bool, block: Array = None) -> None:
         super().__init__(part, opener, is_kept, block)
         self._lock, self._size = threading.Lock(), _size(block)
-        self._done: list[int] | None = []
 
     def __sizeof__(self) -> int:
         return self._size  # so that Dask brings the tasks here
@@ -104,32 +97,11 @@ class _Replaying(Shard):
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _lock=threading.Lock(), _done=[])
+        vars(self).update(state, _lock=threading.Lock(), _epoch=None)
 
     def perform(self, task: Task, *arguments: Any) -> tuple[Any, Any]:
         with self._lock:
             return super().perform(task, *arguments)
-
-    def reset(self) -> None:
-        super().reset()
-        self._done = []
-
-    def advance(self, call: Call, state: ShardState | None) -> tuple[ShardState, ClusterStats]:
-        if not self.is_kept:
-            return super().advance(call, state)
-        past = state.past if state else ()
-        done, self._done = self._done, None  # until this call has ended
-        if done != [earlier.number for earlier in past]:
-            self.engine.reset()  # its state may even be for another k
-            for earlier in past if call.labels is None else ():
-                self._call(earlier)
-        state, stats = self._compare(state, self._call(call))
-        if call.labels is None and len(past) >= _LONGEST_PAST:
-            call = call._replace(labels=state.labels)
-            stats = self._call(call)._replace(moved=stats.moved)
-        past = (*past, call) if call.labels is None else (call,)  # `set_labels` sums afresh
-        self._done = [earlier.number for earlier in past]
-        return state._replace(past=past), stats
 
 
 @dataclass(frozen=True)
@@ -146,9 +118,9 @@ class _Box:
 _later: Any = functools.partial(dask.delayed, pure=False, traverse=False)
 
 
-def _start(describe: Callable[..., Data], opener: Opener, *place_and_block: Any) -> _Replaying:
+def _start(describe: Callable[..., Data], opener: Opener, *place_and_block: Any) -> _WorkerShard:
     *place, block = place_and_block
-    return _Replaying(describe(*place), opener, block is not None, block)
+    return _WorkerShard(describe(*place), opener, block is not None, block)
 
 
 def _perform(order: _Box, shard: Shard, block: Array, *boxes: _Box) -> _Box:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..._ops.data import Data, PerRow
+from ..._ops.exact_sums import Sums
 from ..._ops.namespace import Array, namespace, to_host
 from ..._ops.per_row import item
 from ..base import ClusterStats, Engine
@@ -105,10 +106,12 @@ def _select(
 
 class ShardedEngine(Engine):
     data: ShardedData
+    _call: Call
+    """The last that set the anchors."""
 
     def __init__(self, data: ShardedData) -> None:
         super().__init__(data)
-        self._numbers = itertools.count()
+        self._epochs = itertools.count()
         self._states: Spread | None = None
 
     @cached_property
@@ -120,8 +123,8 @@ class ShardedEngine(Engine):
     def labels(self) -> PerRow:
         return self.data.map(_labels, self._states)
 
-    def max_abs(self) -> Array:
-        return self.data.run(_max_abs, reads=True, join=self.data.xp.maximum)[1]
+    def magnitudes(self) -> Array:
+        return self.data.run(_magnitudes, reads=True, join=_widest)[1]
 
     def nearest(self, centers: Array) -> PerRow:
         return self._ask("nearest", centers)
@@ -139,12 +142,16 @@ class ShardedEngine(Engine):
         )
 
     def update_labels(self, centers: Array) -> ClusterStats:
-        return self._sum(sum_shard, centers, None)
+        return self._sum(Shard.advance, self._call_for(centers), None)
 
     def set_labels(self, labels: PerRow, anchors: Array) -> ClusterStats:
-        return self._sum(sum_shard, anchors, labels)
+        return self._sum(Shard.advance, self._anchor(anchors), labels)
 
-    def reset(self) -> None:
+    def sums(self) -> Sums:
+        raise NotImplementedError("shards are not divided further")
+
+    def reset(self, anchors: Array | None = None) -> None:
+        super().reset(anchors)
         if self._states is not None:
             self.data.run(_reset)
         self._set_states(None)
@@ -159,26 +166,25 @@ class ShardedEngine(Engine):
     def _ask(self, method: str, *arguments: Any) -> PerRow:
         return self.data.run(_ask, method, *arguments, reads=True)[0]
 
+    def _anchor(self, points: Array) -> Call:
+        """The call that sums about new anchors."""
+        self._call = Call(self.grid, self.grid.anchors(self.data, points), next(self._epochs), None)
+        return self._call
+
+    def _call_for(self, centers: Array) -> Call:
+        call = self._call if self._states else self._anchor(self._first_anchors(centers))
+        return call._replace(centers=centers)
+
     def _sum(
-        self, task: Task, centers: Array, given: PerRow, reads: bool | Sequence[bool] = True
+        self, task: Task, call: Call, given: PerRow, reads: bool | Sequence[bool] = True
     ) -> ClusterStats:
-        anchors = self.data.xp.astype(centers, self.data.wide)
-        arguments = self._states, next(self._numbers), anchors, given
-        states, fields = self.data.run(task, *arguments, reads=reads, join=_add)
+        states, sums = self.data.run(task, call, self._states, given, reads=reads, join=_add)
         self._set_states(states)
-        return ClusterStats(anchors, *fields)
+        return ClusterStats(call.anchors, *self.grid.totals(sums[:-1], call.anchors), sums[-1])
 
     def _set_states(self, states: Spread | None) -> None:
         self._states = states
         vars(self).pop("labels", None)
-
-
-def sum_shard(
-    shard: Shard, state: ShardState | None, number: int, anchors: Array, labels: Array | None
-) -> tuple[ShardState, tuple[Array, ...]]:
-    """The new state, and the fields of the cluster statistics that follow its anchors."""
-    state, stats = shard.advance(Call(number, anchors, labels), state)
-    return state, carry(tuple(stats[1:]), shard.part)
 
 
 def _inertia(shard: Shard, centers: Array, state: ShardState) -> tuple[None, Array]:
@@ -202,8 +208,13 @@ def _name(shard: Shard) -> tuple[None, str]:
     return None, "" if shard.part.shard else shard.engine.name
 
 
-def _max_abs(shard: Shard) -> tuple[None, Array]:
-    return None, carry(shard.engine.max_abs(), shard.part)
+def _magnitudes(shard: Shard) -> tuple[None, Array]:
+    return None, carry(shard.engine.magnitudes(), shard.part)
+
+
+def _widest(earlier: Array, later: Array) -> Array:
+    xp = namespace(earlier)
+    return xp.stack((xp.maximum(earlier, later)[0, :], xp.minimum(earlier, later)[1, :]))
 
 
 def _reset(shard: Shard) -> tuple[None, None]:

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple, TypeAlias
 import array_api_compat as compat
 
 from ..._ops.data import Data
-from ..._ops.formulas import CANCELLATION
+from ..._ops.exact_sums import Grid, Sums
 from ..._ops.namespace import Array, namespace, on_device_of, to_host
-from ..base import ClusterStats, Engine
+from ..base import Engine
 
 Task: TypeAlias = Callable[..., tuple[Any, Any]]
 """(a shard, arguments) -> (what stays with the shard, what is sent back)."""
@@ -33,19 +33,19 @@ class Spread:
 
 
 class Call(NamedTuple):
-    """A call of `set_labels`, or of `update_labels` if there are no labels."""
+    """A call of `update_labels`, or of `set_labels` if there are no centres."""
 
-    number: int
-    centers: Array
-    labels: Array | None
+    grid: Grid
+    anchors: Array
+    epoch: int
+    """It changes whenever the anchors do."""
+    centers: Array | None
 
 
 class ShardState(NamedTuple):
     """What a shard's last call left."""
 
     labels: Array
-    past: tuple[Call, ...] = ()
-    """The calls since the last fresh sum, which an engine that Dask has lost must repeat."""
     reach: Any = None
     """A `stream.Reach`, by which a chunk that is not kept may be skipped."""
 
@@ -67,6 +67,9 @@ class Shard:
         """
         self.part, self.opener, self.is_kept = part, opener, is_kept
         self._rows = None if block is None else opener.as_data(part, block)
+        # The epoch and the number of clusters for which the engine holds sums.
+        self._epoch: int | None = None
+        self._k = 0
 
     def opened(self, block: Array) -> "Shard":
         return type(self)(self.part, self.opener, self.is_kept, block)
@@ -89,35 +92,30 @@ class Shard:
             return task(self, *arguments)
 
     def reset(self) -> None:
+        self._epoch = None
         if self.is_open:
             self.engine.reset()
 
-    def advance(self, call: Call, state: ShardState | None) -> tuple[ShardState, ClusterStats]:
-        """Make the call. Returns the new state, and the statistics about the call's centres."""
-        stats = self._call(call)
-        if self.is_kept:
-            return ShardState(carry(self.engine.labels, self.part)), stats
-        return self._compare(state, stats)
+    def advance(
+        self, call: Call, state: ShardState | None, labels: Array | None
+    ) -> tuple[ShardState, Sums]:
+        """Make the call. Returns the new state, and the sums followed by the number of rows moved.
 
-    def _call(self, call: Call) -> ClusterStats:
-        engine, (centers, labels) = self.engine, carry((call.centers, call.labels), self.rows)
-        if labels is None and self.is_kept:
-            stats = engine.update_labels(centers)
-            if anchored := about(self.rows, stats, centers):
-                return anchored
-            n_moved = 1 * stats.moved
-            return self._call(call._replace(labels=engine.labels))._replace(moved=n_moved)
-        stats = engine.set_labels(engine.nearest(centers) if labels is None else labels, centers)
-        return about(self.rows, stats, centers) or stats
-
-    def _compare(
-        self, state: ShardState | None, stats: ClusterStats
-    ) -> tuple[ShardState, ClusterStats]:
-        """Count the moved rows for an engine that may not have seen the last labels."""
-        part, xp = self.part, self.part.xp
-        labels = xp.asarray(carry(self.engine.labels, part), copy=True)
+        Exact sums depend on the call alone, so it does not matter which calls the engine has seen.
+        """
+        engine, part, xp = self.engine, self.part, self.part.xp
+        anchors, centers, labels = carry((call.anchors, call.centers, labels), self.rows)
+        engine.grid, epoch, self._epoch = call.grid, self._epoch, None  # until this call has ended
+        if epoch is None or anchors.shape[0] != self._k or (epoch != call.epoch and labels is None):
+            engine.reset(anchors)
+        if labels is not None or not self.is_kept:
+            engine.set_labels(engine.nearest(centers) if labels is None else labels, anchors)
+        else:
+            engine.update_labels(centers)
+        self._epoch, self._k = call.epoch, anchors.shape[0]
+        labels = xp.asarray(carry(engine.labels, part), copy=True)
         moved = labels.shape[0] if state is None else xp.count_nonzero(labels != state.labels)
-        return ShardState(labels), stats._replace(moved=part.put(moved, part.wide))
+        return ShardState(labels), (*carry(engine.sums(), part), part.put(moved, part.wide))
 
 
 class Shards(ABC):
@@ -155,22 +153,3 @@ def carry(value: Any, to: Data) -> Any:
     if compat.is_array_api_obj(value) and namespace(value) is not to.xp:
         return to.put(to_host(value))
     return value
-
-
-def about(data: Data, stats: ClusterStats, anchors: Array) -> ClusterStats | None:
-    """The same partition's statistics about other anchors, in new arrays.
-
-    None if too many of their bits would cancel.
-    """
-    xp = data.xp
-    anchors = xp.astype(anchors, data.wide, copy=False)
-    shifts = stats.anchors - anchors
-    offsets = stats.offsets + stats.weights[:, None] * shifts
-    # sum w|x - b|^2 = sum w|x - a|^2 + (a - b) . (sum w(x - a) + sum w(x - b))
-    scatter = stats.scatter + xp.sum(shifts * (stats.offsets + offsets), axis=1)
-    # The algorithm sees only the moved sums, so it could not tell that they had cancelled.
-    if bool(xp.any(stats.scatter > CANCELLATION * scatter)):
-        return None
-    return ClusterStats(
-        anchors, offsets, scatter, 1 * stats.weights, 1 * stats.members, 1 * stats.moved
-    )

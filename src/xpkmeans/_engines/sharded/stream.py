@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..._ops.exact_sums import Sums
 from ..._ops.namespace import Array, chunks
 from ..._ops.pairwise import Points
 from ..base import ClusterStats
-from .engine import ShardedData, ShardedEngine, sum_shard
-from .shard import Join, Shard, Shards, ShardState, Spread, Task, about, carry, own
+from .engine import ShardedData, ShardedEngine
+from .shard import Call, Join, Shard, Shards, ShardState, Spread, Task, carry, own
 
 
 class Stream(Shards):
@@ -54,8 +55,9 @@ _TABLE_ELEMENTS = 1 << 14
 class Reach(NamedTuple):
     """What a chunk that is not kept remembers."""
 
-    stats: ClusterStats
-    """About the centres for which the labels are known to be right."""
+    centers: Array
+    """Those for which the labels are known to be right."""
+    sums: Sums
     radii: Array
     """(k,): no row is farther from its centre; -inf for a cluster with no row in the chunk."""
 
@@ -65,22 +67,23 @@ class SkippingEngine(ShardedEngine):
 
     A row within r of its centre stays with it against any centre that is more than 2r from that
     one, and against any that has not moved if its own has not. So a chunk that is not kept
-    remembers its statistics and, for each cluster, its farthest row's distance.
+    remembers its sums and, for each cluster, its farthest row's distance.
     """
 
     def update_labels(self, centers: Array) -> ClusterStats:
         states = self._states.items if self._states else [None] * len(self.data.X)
         reaches = [state and state.reach for state in states]
+        centers = centers.astype(np.float64)
         if known := next(filter(None, reaches), None):
-            centers = centers.astype(np.float64)
-            moves = _Moves(self.data, known.stats.anchors, centers)
+            moves = _Moves(self.data, known.centers, centers)
             reaches = [reach and moves.follow(reach) for reach in reaches]
-        return self._sum(_step, centers, Spread(reaches), [not reach for reach in reaches])
+        are_read = [not reach for reach in reaches]
+        return self._sum(_step, self._call_for(centers), Spread(reaches), are_read)
 
 
 class _Moves:
     def __init__(self, data: ShardedData, before: Array, centers: Array) -> None:
-        self._data, self._centers, k = data, centers, len(centers)
+        self._centers, k = centers, len(centers)
         has_moved = (centers != before).any(axis=1)
         self._drifts = np.linalg.norm(centers - before, axis=1)
         # Each centre's distance from the nearest that could take one of its rows.
@@ -94,21 +97,19 @@ class _Moves:
     def follow(self, reach: Reach) -> Reach | None:
         """The reach at the new centres, or None if the chunk must be read."""
         radii = reach.radii + self._drifts
-        if not (2 * _MARGIN * radii < self._clearances).all():
-            return None
-        stats = about(self._data, reach.stats, self._centers)
-        return stats and Reach(stats, radii)
+        is_safe = (2 * _MARGIN * radii < self._clearances).all()
+        return Reach(self._centers, reach.sums, radii) if is_safe else None
 
 
 def _step(
-    shard: Shard, state: ShardState | None, number: int, centers: Array, reach: Reach | None
-) -> tuple[ShardState, tuple[Array, ...]]:
+    shard: Shard, call: Call, state: ShardState | None, reach: Reach | None
+) -> tuple[ShardState, Sums]:
     if state and reach:
-        return state._replace(reach=reach), (*reach.stats[1:-1], np.zeros(()))
-    state, fields = sum_shard(shard, state, number, centers, None)
+        return state._replace(reach=reach), (*reach.sums, np.zeros(()))
+    state, sums = shard.advance(call, state, None)
     if shard.is_kept:
-        return state, fields
-    costs = shard.engine.costs(carry(centers, shard.rows), shard.engine.labels)
-    radii = np.full(len(centers), -np.inf)
+        return state, sums
+    costs = shard.engine.costs(carry(call.centers, shard.rows), shard.engine.labels)
+    radii = np.full(len(call.anchors), -np.inf)
     np.maximum.at(radii, state.labels, np.sqrt(carry(costs, shard.part)))
-    return state._replace(reach=Reach(ClusterStats(centers, *fields), radii)), fields
+    return state._replace(reach=Reach(call.centers, sums[:-1], radii)), sums

@@ -7,24 +7,25 @@ from functools import partial
 import numpy as np
 
 from ..._ops.data import Data
+from ..._ops.exact_sums import join
 from ..._ops.namespace import Array
 from ..._ops.scatter import affordable
 from ..._runtime.simd.memory import aligned_zeros, readable, round_up
-from ..._runtime.threads import run_once, threads_for
-from ..base import ClusterStats, Engine
+from ..._runtime.threads import bind, run_once, threads_for
+from ..base import Engine
 from ..cpu import CpuEngine
 from .costs import Overlap
-from .engine import Shortlist, SparseEngine
+from .engine import NORM_BLOCK, Shortlist, SparseEngine, SparseSums
 from .kernels import (
-    CELL,
     PACKED_COLUMNS,
     Rounding,
+    add_values,
     multiplier,
     pack,
     write_norms,
+    write_offsets,
     write_overlaps,
     write_shortlists,
-    write_statistics,
 )
 
 # A panel's line: from one register of AVX to the eight that leave room for operands.
@@ -43,74 +44,42 @@ _SINGLE_ROW_VALUES = 1 << 14
 _CHECKED_SHARE = 1 / 32
 # So that this wastes little, the first chunk is short.
 _PROBED_ROWS = 512
-# Sums round at the size of all that has passed through them: at most this many times their own.
-_MOST_TURNOVER = 2.0**8
 
 
 class CompiledSparseEngine(SparseEngine):
     name = "cpu"
-    _stats: ClusterStats | None
-    _turnover: Array
-    """(2, k): the scatter and weight that have passed through each cluster since it was summed."""
 
     def __init__(self, data: Data) -> None:
         super().__init__(data)
         X, columns = data.X, np.ascontiguousarray(data.X.indices)
         # Unsigned indexes spare Numba the check for negative ones.
-        self._values, self._columns = (
-            _as_input(X.data),
-            _as_input(columns.view(f"u{columns.itemsize}")),
-        )
+        self._values = _as_input(X.data)
+        self._columns = _as_input(columns.view(f"u{columns.itemsize}"))
         self._starts = _as_input(X.indptr, np.uint64)
-        self._weights = _as_input(np.empty(0) if data.weights is None else data.weights)
+        self._matrix = self._values, self._columns, self._starts
+        self._variant = X.dtype, columns.dtype
         self._longest = int(self._lengths.max())
         self._row_values = X.nnz // X.shape[0] + _ROW_VALUES
-
-    def update_labels(self, centers: Array) -> ClusterStats:
-        """Update each cluster by the rows that moved, unless summing it afresh is quicker."""
-        labels, before, (k, d) = self.nearest(centers), self.labels, centers.shape
-        stats, self._stats = self._stats, None  # an interrupted pass must leave none half done
-        if stats is None:
-            return self.set_labels(labels, centers)
-        (moved,) = np.nonzero(labels != before)
-        entered, left = labels[moved], before[moved]
-        n_moves = np.bincount(entered, minlength=k) + np.bincount(left, minlength=k)
-        is_incremental = (n_moves > 0) & (n_moves + d / self._row_values < stats.members)
-        self._sum(moved, entered, is_incremental, stats.anchors, stats, sign=1)
-        self._turnover += is_incremental * np.stack((stats.scatter, stats.weights))
-        self._sum(moved, left, is_incremental, stats.anchors, stats, sign=-1)
-        is_inaccurate = (self._turnover / _MOST_TURNOVER > (stats.scatter, stats.weights)).any(
-            axis=0
-        )
-        is_stale = is_inaccurate | (stats.members == 0) | ((n_moves > 0) & ~is_incremental)
-        return self._renew(labels, is_stale, centers, stats)
-
-    def set_labels(self, labels: Array, anchors: Array) -> ClusterStats:
-        k, d = anchors.shape
-        self._stats, self._turnover = None, np.zeros((2, k))
-        blank = ClusterStats(*(np.zeros(shape) for shape in ((k, d), (k, d), k, k, k, ())))
-        return self._renew(labels, np.ones(k, bool), anchors, blank)
-
-    def reset(self) -> None:
-        super().reset()
-        self._stats = None
 
     def subset(self, rows: Array, weights: Array | None) -> Engine:
         data = self.data.subset(rows, weights)
         return (CpuEngine if data.is_plain else SparseEngine)(data)
 
-    def _pair_sizes(self, rows: Array | slice) -> Array:
+    def _pair_sizes(self, rows: Array) -> Array:
         return np.ones_like(self._lengths[rows])
 
     def _norms(self, centers: Array) -> Array:
-        norms = np.empty(len(centers))
-        _run(partial(write_norms, _as_input(centers), norms), len(centers), centers.size // 4)
-        return norms
+        (k, d), whole = centers.shape, centers.shape[1] // NORM_BLOCK * NORM_BLOCK
+        blocks = np.empty((k, d // NORM_BLOCK))
+        _run(partial(write_norms, _as_input(centers), NORM_BLOCK, blocks), k, centers.size // 4)
+        return blocks.sum(axis=1) + np.square(centers[:, whole:], dtype=float, order="C").sum(
+            axis=1
+        )
 
     def _overlaps(self, rows: Array, lines: Array, table: Array) -> Overlap:
         overlaps, size = np.empty((3, len(rows))), -(-_TASK_VALUES // self._row_values)
         pairs = _as_input(rows, np.intp), _as_input(lines, np.int32), _as_input(table)
-        job = partial(write_overlaps, self._values, self._columns, self._starts, *pairs, size)
+        job = partial(write_overlaps, *self._matrix, *pairs, size)
         _run(partial(job, overlaps), -(-len(rows) // size), len(rows) * self._row_values)
         return Overlap(*overlaps)
 
@@ -166,44 +135,19 @@ class CompiledSparseEngine(SparseEngine):
             np.pad(reaches, padding),
         )
 
-    def _renew(
-        self, labels: Array, is_stale: Array, anchors: Array, stats: ClusterStats
-    ) -> ClusterStats:
-        """Take the labels, and sum the stale clusters afresh about their `anchors`."""
-        if is_stale.any():
-            self._sum(np.arange(len(labels)), labels, is_stale, anchors, stats, sign=0)
-            self._turnover[:, is_stale] = 0
-        moved = np.array(float(np.count_nonzero(labels != self.labels)))
-        self.labels, self._stats = labels, stats._replace(moved=moved)
-        return self._stats
+    def _totals(self, sums: SparseSums) -> tuple[Array, Array, Array, Array]:
+        offsets, (scatter, weights, members) = np.empty(self._anchors.shape), join(sums.scalars).T
+        inputs = *sums, self.grid.offset_limbs, self._anchors
+        _run(bind(write_offsets, None, *inputs, offsets), len(offsets), offsets.size)
+        return offsets, scatter, weights, members
 
-    def _sum(
-        self,
-        rows: Array,
-        labels: Array,
-        is_wanted: Array,
-        anchors: Array,
-        stats: ClusterStats,
-        sign: int,
-    ) -> None:
-        """Add the rows to the wanted clusters, or take them away. A sign of 0 starts afresh."""
-        (k, d), is_listed = anchors.shape, is_wanted[labels]
-        keys = labels[is_listed].astype(np.min_scalar_type(k))  # short keys sort in linear time
-        members, sizes = (
-            rows[is_listed][np.argsort(keys, kind="stable")],
-            np.bincount(keys, None, k),
-        )
-        clusters = np.argsort(-sizes)  # a large cluster must not be the last to start
-        clusters = clusters[(sizes > 0 if sign else is_wanted)[clusters]]
-        if not len(clusters):
-            return
-        matrix = self._values, self._columns, self._starts, self._weights
-        groups = members, np.cumulative_sum(sizes, include_initial=True), clusters
-        job = partial(write_statistics, *matrix, *groups, _as_input(anchors), float(sign), stats)
-        work = _VALUE_WORK * (len(members) * self._row_values + len(clusters) * d)
-        threads = min(threads_for(work), len(clusters))
-        jobs = [partial(job, aligned_zeros((d, CELL), np.float64)) for _ in range(threads)]
-        run_once(len(clusters), work, jobs)
+    def _add_values(self, cells: Array, rows: Array, clusters: Array, weights: Array) -> None:
+        k, grid = len(cells), self.grid
+        order = np.argsort(clusters.astype(np.min_scalar_type(k)), kind="stable")  # in linear time
+        edges = np.cumulative_sum(np.bincount(clusters, minlength=k), include_initial=True)
+        groups = rows[order], weights[order], edges, self._anchors
+        inputs = *self._matrix, *groups, grid.rounders[0], grid.offset_limbs
+        _run(bind(add_values, self._variant, *inputs, cells), k, len(rows) * self._row_values)
 
 
 def _panels(centers: Array, dtype: type) -> Array:

@@ -1,5 +1,6 @@
-"""The engine for CSR rows of SciPy or CuPy: chunked products, and no state but the labels."""
+"""The engine for CSR rows of SciPy or CuPy: chunked products, and exact running sums."""
 
+import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -7,8 +8,9 @@ import numpy as np
 
 from ..._ops import csr
 from ..._ops.data import Data
-from ..._ops.namespace import Array
-from ..._ops.scatter import affordable
+from ..._ops.exact_sums import OFFSET, WEIGHT, Grid, Sums, scalar_terms, split
+from ..._ops.namespace import Array, chunks
+from ..._ops.scatter import affordable, scatter_add
 from ..base import ClusterStats, Engine
 from ..portable import PortableEngine
 from .costs import Overlap, pair_costs
@@ -18,6 +20,8 @@ from .costs import Overlap, pair_costs
 _HOST_CHUNK = 1 << 17
 _DEVICE_CHUNK = 1 << 23
 _BYTES_PER_VALUE = 128
+NORM_BLOCK = 128
+"""Centres' squares are added in blocks of this many, which NumPy does as `ordered_sum` says."""
 
 
 class Shortlist(NamedTuple):
@@ -31,8 +35,18 @@ class Shortlist(NamedTuple):
     """(close, k): the centres that each may be nearest to."""
 
 
+class SparseSums(NamedTuple):
+    """The `exact_sums` of sparse rows."""
+
+    columns: Array
+    """(k, d, limbs): over the rows that store a column, the offsets and then the weights."""
+    scalars: Array
+    """(limbs, k, 3)."""
+
+
 class SparseEngine(Engine):
     name = "portable"
+    _sums: SparseSums | None
 
     def __init__(self, data: Data) -> None:
         super().__init__(data)
@@ -48,11 +62,14 @@ class SparseEngine(Engine):
     def row_bytes(d: int, is_on_gpu: bool) -> int:
         return Engine.row_bytes(d, is_on_gpu=False)  # it has no copy of the rows on a GPU either
 
-    def max_abs(self) -> Array:
+    def magnitudes(self) -> Array:
         xp, values = self.data.xp, self.data.X.data
-        if not values.shape[0]:
-            return xp.zeros(())
-        return xp.astype(xp.maximum(xp.max(values), -xp.min(values)), xp.float64)
+        peak, least = xp.zeros(()), xp.full((), xp.inf)
+        for part in chunks(values.shape[0], self._chunk):
+            sizes = xp.abs(values[part])
+            peak = xp.maximum(peak, xp.max(sizes))
+            least = xp.minimum(least, xp.min(xp.where(sizes > 0, sizes, xp.inf)))
+        return xp.stack((peak, least))[:, None]
 
     def nearest(self, centers: Array) -> Array:
         xp, norms = self.data.xp, self._norms(centers)
@@ -65,55 +82,99 @@ class SparseEngine(Engine):
         return labels
 
     def costs(self, centers: Array, labels: Array) -> Array:
-        xp, norms = self.data.xp, self._norms(centers)
-        costs = xp.empty(labels.shape[0])
-        for part in csr.runs(self._pair_sizes(slice(None)), self._chunk_for(centers)):
-            rows = xp.arange(part.start, part.stop)
-            costs[part] = pair_costs(self._overlaps, rows, labels[part], centers, norms)
-        return costs
+        return self._costs(self.data.arange(labels.shape[0]), labels, centers, self._norms(centers))
 
     def update_labels(self, centers: Array) -> ClusterStats:
-        return self.set_labels(self.nearest(centers), centers)
+        labels = self.nearest(centers)
+        if self._sums is None:
+            return self.set_labels(labels, self._first_anchors(centers))
+        (movers,) = self.data.xp.nonzero(labels != self.labels)
+        if 2 * movers.shape[0] > labels.shape[0]:
+            return self._sum_afresh(labels)
+        sums, self._sums = self._sums, None  # Ctrl-C must leave none half done
+        if movers.shape[0]:
+            self._add_rows(sums, movers, labels[movers], 1.0)
+            self._add_rows(sums, movers, self.labels[movers], -1.0)
+        return self._keep(labels, sums)
 
     def set_labels(self, labels: Array, anchors: Array) -> ClusterStats:
-        data, xp, (k, d) = self.data, self.data.xp, anchors.shape
-        anchors = xp.astype(anchors, data.wide, copy=False)
-        shares = xp.ones(labels.shape[0]) if data.weights is None else data.weights
-        weights, members = csr.sum_by(labels, shares, k), csr.sum_by(labels, xp.sign(shares), k)
-        scatter = csr.sum_by(labels, shares * self.costs(anchors, labels), k)
+        self._sums, self._anchors = None, self.grid.anchors(self.data, anchors)
+        self._anchor_norms = self._norms(self._anchors)
+        return self._sum_afresh(labels)
 
-        # For each cluster and column: the sums over the rows that store that column.
-        offsets, stored_weights, counts = xp.zeros((3, k, d))
-        for part in csr.runs(self._lengths, self._chunk_for(anchors)):
-            rows, columns, values = csr.entries(data.X[part])
-            homes, share = labels[part][rows], shares[part][rows]
-            cells, gaps = xp.astype(homes, xp.int64) * d + columns, values - anchors[homes, columns]
-            offsets += csr.sum_by(cells, share * gaps, k * d).reshape(k, d)
-            stored_weights += csr.sum_by(cells, share, k * d).reshape(k, d)
-            counts += csr.sum_by(cells, xp.sign(share), k * d).reshape(k, d)
-        offsets -= anchors * (weights[:, None] - stored_weights) * (counts < members[:, None])
+    def sums(self) -> Sums:
+        assert self._sums is not None
+        return _listed(SparseSums._make(part.copy() for part in self._sums), self.grid)
 
-        moved = data.put(xp.count_nonzero(labels != self.labels), data.wide)
-        self.labels = labels
-        return ClusterStats(anchors, offsets, scatter, weights, members, moved)
-
-    def reset(self) -> None:
-        self.labels = self.data.put(-1, self.data.xp.int32)
+    def reset(self, anchors: Array | None = None) -> None:
+        super().reset(anchors)
+        self.labels, self._sums = self.data.put(-1, self.data.xp.int32), None
 
     def subset(self, rows: Array, weights: Array | None) -> Engine:
         return portable_engine(self.data.subset(rows, weights))
+
+    def _costs(self, rows: Array, labels: Array, centers: Array, norms: Array) -> Array:
+        costs = self.data.xp.empty(rows.shape[0])
+        for part in csr.runs(self._pair_sizes(rows), self._chunk_for(centers)):
+            costs[part] = pair_costs(self._overlaps, rows[part], labels[part], centers, norms)
+        return costs
+
+    def _sum_afresh(self, labels: Array) -> ClusterStats:
+        xp, grid, (k, d), self._sums = self.data.xp, self.grid, self._anchors.shape, None
+        columns = xp.zeros((k, d, grid.offset_limbs + grid.stored_limbs))
+        sums = SparseSums(columns, xp.zeros((grid.scalar_limbs, k, 3)))
+        self._add_rows(sums, self.data.arange(labels.shape[0]), labels, 1.0)
+        return self._keep(labels, sums)
+
+    def _keep(self, labels: Array, sums: SparseSums) -> ClusterStats:
+        data = self.data
+        moved = data.put(data.xp.count_nonzero(labels != self.labels), data.wide)
+        self.labels, self._sums = labels, sums
+        return ClusterStats(self._anchors, *self._totals(sums), moved)
+
+    def _totals(self, sums: SparseSums) -> tuple[Array, Array, Array, Array]:
+        return self.grid.totals(_listed(sums, self.grid), self._anchors)
+
+    def _add_rows(self, sums: SparseSums, rows: Array, clusters: Array, sign: float) -> None:
+        """Add the rows to those clusters, or with a sign of -1 take them out."""
+        data, xp, k = self.data, self.data.xp, self._anchors.shape[0]
+        weights = xp.full(rows.shape, sign) if data.weights is None else sign * data.weights[rows]
+        self._add_values(sums.columns, rows, clusters, weights)
+        rounders = list(data.put(self.grid.rounders[0, : self.grid.scalar_limbs, :OFFSET]))
+        for part in chunks(rows.shape[0], self._chunk):
+            costs = self._costs(rows[part], clusters[part], self._anchors, self._anchor_norms)
+            terms = split(scalar_terms(data, costs, weights[part]), rounders)
+            for limb, term in zip(sums.scalars, terms, strict=True):
+                limb += scatter_add(clusters[part], term, k, data.spare_bytes, is_exact=True)
+
+    def _add_values(self, cells: Array, rows: Array, clusters: Array, weights: Array) -> None:
+        """`_add_rows` for `SparseSums.columns`."""
+        xp, grid, d = self.data.xp, self.grid, self._anchors.shape[1]
+        rounders, flat = grid.rounders[0].T.tolist(), cells.reshape(-1)
+        for part in csr.runs(self._lengths[rows], self._chunk):
+            owners, columns, values = csr.entries(self.data.X[rows[part]])
+            homes, weight = xp.astype(clusters[part][owners], xp.int64), weights[part][owners]
+            terms = (values - self._anchors[homes, columns]) * weight
+            offsets = split(terms, rounders[OFFSET][: grid.offset_limbs])
+            stored = split(weight, rounders[WEIGHT][: grid.stored_limbs])
+            firsts = (homes * d + columns) * cells.shape[2]
+            for limb, term in enumerate(itertools.chain(offsets, stored)):
+                xp.add.at(flat, firsts + limb, term)
 
     def _chunk_for(self, centers: Array) -> int:
         """Values in a chunk: enough to outweigh its few passes over the centres."""
         return min(max(self._chunk, int(centers.size) // 4), _DEVICE_CHUNK)
 
-    def _pair_sizes(self, rows: Array | slice) -> Array:
+    def _pair_sizes(self, rows: Array) -> Array:
         """How much of a chunk the cost of each row takes."""
         return self._lengths[rows] + 1
 
     def _norms(self, centers: Array) -> Array:
         xp = self.data.xp
-        return xp.sum(xp.ascontiguousarray(centers, dtype=xp.float64) ** 2, axis=1)
+        (k, d), whole = centers.shape, centers.shape[1] // NORM_BLOCK * NORM_BLOCK
+        squares = xp.ascontiguousarray(centers, dtype=xp.float64) ** 2
+        blocks = xp.sum(squares[:, :whole].reshape(k, d // NORM_BLOCK, NORM_BLOCK), axis=2)
+        return xp.sum(blocks, axis=1) + xp.sum(squares[:, whole:], axis=1)
 
     def _overlaps(self, rows: Array, lines: Array, table: Array) -> Overlap:
         xp = self.data.xp
@@ -161,6 +222,11 @@ class SparseEngine(Engine):
             self._overlaps, rows[places], labels, centers, norms, is_tie
         )
         return table
+
+
+def _listed(sums: SparseSums, grid: Grid) -> Sums:
+    limbs = list(sums.columns.transpose(2, 0, 1))
+    return *limbs[: grid.offset_limbs], *sums.scalars, *limbs[grid.offset_limbs :]
 
 
 def portable_engine(data: Data) -> Engine:

@@ -11,33 +11,29 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._ops.exact_sums import OFFSET, WEIGHT
+from ..._ops.formulas import round_to_limb
 from ..._ops.namespace import Array
 from ..._runtime.jit import inline, kernel
 from ..._runtime.simd.arithmetic import (
-    Vector,
     fill,
-    lane,
     lane_numbers,
     least,
     maximum,
     minimum,
     multiply_add,
+    pairwise_total,
     to_float64,
-    total,
-    vector_of,
     where,
 )
 from ..._runtime.simd.memory import LANES, load, prefetch, store
+from ..._runtime.simd.primitive import keep_rolled
 from ..._runtime.threads import Tasks, claim
-from ..base import ClusterStats
 
 PACKED_COLUMNS = 64
 """Columns in a task of `pack`: their part of a panel stays in the nearest cache."""
 
 _SCORE_LANES = 4
-
-CELL = 4
-"""For each column: the sums of w(x - a) and of w over the rows that store it, and their errors."""
 
 
 @kernel
@@ -173,33 +169,16 @@ def write_shortlists(
             is_close[row] = n_others > 0
 
 
-@inline
-def _add(sums: Vector, errors: Vector, terms: Vector) -> tuple[Vector, Vector]:
-    """Knuth's two-sum, which keeps what each addition rounds away."""
-    new = sums + terms
-    taken = new - sums
-    return new, errors + ((sums - (new - taken)) + (terms - taken))
-
-
-@inline
-def _apply(before: float, amount: float, sign: float) -> float:
-    """Add or subtract `amount` by the sign, or replace `before` if that is 0."""
-    return before + sign * amount if sign else amount
-
-
 @kernel
-def write_norms(centers: Array, norms: Array, tasks: Tasks) -> None:
-    """Write the centres' squared lengths, by compensated sums."""
-    d = centers.shape[1]
+def write_norms(centers: Array, size: int, blocks: Array, tasks: Tasks) -> None:
+    """Write the `ordered_sum` of the squares in each whole block of a centre's columns."""
     for center in claim(tasks):
-        sums = errors = fill(LANES, 0.0)
-        for column in range(0, d - d % LANES, LANES):
-            values = to_float64(load(LANES, centers, center, column))
-            sums, errors = _add(sums, errors, values * values)
-        rest = total(errors)
-        for value in centers[center, d - d % LANES :]:
-            rest += np.float64(value) ** 2
-        norms[center] = total(sums) + rest
+        for block in range(blocks.shape[1]):
+            sums = fill(LANES, 0.0)
+            for column in range(block * size, (block + 1) * size, LANES):
+                values = to_float64(load(LANES, centers, center, column))
+                sums += values * values
+            blocks[center, block] = pairwise_total(sums)
 
 
 @kernel
@@ -228,59 +207,56 @@ def write_overlaps(
 
 
 @kernel
-def write_statistics(
+def add_values(
     values: Array,
     columns: Array,
     starts: Array,
+    rows: Array,
     weights: Array,
-    members: Array,
     edges: Array,
-    clusters: Array,
     anchors: Array,
-    sign: float,
-    stats: ClusterStats,
+    rounders: Array,
+    offset_limbs: int,
     cells: Array,
     tasks: Tasks,
 ) -> None:
-    """A task takes one cluster's rows in order, so the number of threads cannot change a bit.
-
-    Cluster j has the rows `members[edges[j] : edges[j + 1]]`. Their statistics are added to `stats`
-    with the `sign`, or replace it if that is 0. `cells` are zero between tasks.
-    """
-    zeros = fill(2, 0.0)
-    for task in claim(tasks):
-        cluster = clusters[task]
-        anchor, count, totals, errors = anchors[cluster], 0, zeros, zeros
+    """Task j adds `rows[edges[j] : edges[j + 1]]`, with their weights, to cluster j's `cells`."""
+    for cluster in claim(tasks):
+        anchor, own = anchors[cluster], cells[cluster]
         for place in range(edges[cluster], edges[cluster + 1]):
-            upcoming = starts[members[min(place + 2, len(members) - 1)]]
+            upcoming = starts[rows[min(place + 2, len(rows) - 1)]]
             prefetch(values, upcoming)
             prefetch(columns, upcoming)
-            row, squares = members[place], 0.0
-            weight = weights[row] if len(weights) else 1.0
-            if weight == 0:
-                continue
+            row, weight = rows[place], weights[place]
             for entry in range(starts[row], starts[row + 1]):
                 column = columns[entry]
-                gap = np.float64(values[entry]) - anchor[column]
-                squares += gap * gap
-                terms = vector_of(weight * gap, weight)
-                sums, lost = _add(load(2, cells, column, 0), load(2, cells, column, 2), terms)
-                store(sums, cells, column, 0)
-                store(lost, cells, column, 2)
-            totals, errors = _add(totals, errors, vector_of(weight * squares, weight))
-            count += 1
+                term = (np.float64(values[entry]) - anchor[column]) * weight
+                for limb in range(np.uint64(offset_limbs)):
+                    keep_rolled()
+                    part = round_to_limb(term, rounders[limb, OFFSET])
+                    own[column, limb] += part
+                    term -= part
+            for limb in range(offset_limbs, own.shape[1]):
+                part = round_to_limb(weight, rounders[limb - offset_limbs, WEIGHT])
+                weight -= part
+                for entry in range(starts[row], starts[row + 1]):
+                    own[columns[entry], np.uint64(limb)] += part
 
-        weight, lost_weight = lane(totals, 1), lane(errors, 1)
-        offsets, kept, scatter = stats.offsets[cluster], stats.anchors[cluster], 0.0
-        for column in range(len(anchor)):
-            # The weight of the rows that are 0 here. If there are none, both pairs are equal.
-            absent = (weight - cells[column, 1]) + (lost_weight - cells[column, 3])
-            value = kept[column] = np.float64(anchor[column])
-            offset = (cells[column, 0] - absent * value) + cells[column, 2]
-            offsets[column] = _apply(offsets[column], offset, sign)
-            scatter += absent * value * value
-            store(fill(CELL, 0.0), cells, column, 0)
-        scatter += lane(totals + errors, 0)
-        stats.scatter[cluster] = _apply(stats.scatter[cluster], scatter, sign)
-        stats.weights[cluster] = _apply(stats.weights[cluster], weight + lost_weight, sign)
-        stats.members[cluster] = _apply(stats.members[cluster], float(count), sign)
+
+@kernel
+def write_offsets(
+    cells: Array, scalars: Array, offset_limbs: int, anchors: Array, offsets: Array, tasks: Tasks
+) -> None:
+    """The offsets of `Grid.totals`."""
+    first, stop = np.uint64(offset_limbs), np.uint64(cells.shape[2])
+    for cluster in claim(tasks):
+        own, weights = cells[cluster], scalars[:, cluster, WEIGHT]
+        for column in range(np.uint64(len(own))):
+            stored = absent = 0.0
+            for limb in range(first):
+                keep_rolled()
+                stored += own[column, limb]
+            for limb in range(first, stop):
+                keep_rolled()
+                absent += weights[limb - first] - own[column, limb]
+            offsets[cluster, column] = stored - anchors[cluster, column] * absent

@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 from llvmlite import ir
-from numba import from_dtype, types
+from numba import types
 from numba.core import cgutils
 
 from ..._ops.namespace import Array, DType
@@ -43,9 +43,6 @@ _SET_BITS = bytes(
     for mask in range(1 << LANES)
     for lane in sorted(range(LANES), key=lambda i: ~mask >> i & 1)
 )
-
-DOUBLE_DTYPES = np.dtype(np.float64), np.dtype(np.int16), np.dtype(np.uint16)
-"""The dtypes of X for which centres are float64."""
 
 
 def _aligned(
@@ -181,12 +178,6 @@ def readable(array: Array) -> Array:
     view = array.view(np.dtype([(array.dtype.name, np.uint16)]) if is_half else array.dtype)
     view.flags.writeable = False
     return view
-
-
-@primitive(lambda X: types.boolean)
-def has_double_centers(emit: Emitter, X: Operand) -> Value:
-    """Whether X has one of the `DOUBLE_DTYPES`, as a compile-time constant."""
-    return ir.IntType(1)(X.type.dtype in map(from_dtype, DOUBLE_DTYPES))
 
 
 def _exact_floats(lanes: NumbaType, X: NumbaType, row: NumbaType, column: NumbaType) -> NumbaType:
