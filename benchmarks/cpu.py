@@ -1,7 +1,6 @@
 """The speed of dense fits and labelling on the CPU, and what they cost to start and in memory."""
 
 import io
-import tempfile
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -210,24 +209,6 @@ def batches(run: Run) -> Report:
         yield title, data, *(f"{time:.2f}" for time in times), speed_up(times[2], times[0])
 
 
-IMPORT_SCRIPT = """
-import sys, time
-start = time.perf_counter()
-import xpkmeans
-seconds = time.perf_counter() - start
-xpkmeans.kmeans([[0.0], [1.0], [5.0]], 2)
-assert not {"numba", "cupy", "sklearn", "matplotlib"} & set(sys.modules)
-print(seconds)
-"""
-FIRST_FIT_SCRIPT = """
-import time, numpy as np, xpkmeans
-X = np.random.default_rng(0).random((20_000, 64), np.float32)
-def seconds():
-    start = time.perf_counter()
-    xpkmeans.kmeans(X, 256, max_iter=3, random_state=0)
-    return time.perf_counter() - start
-print(seconds() - seconds())
-"""
 # From before Numba is imported, so that the compiler's own memory counts.
 PEAK_BYTES_SCRIPT = """
 import re, numpy as np, xpkmeans
@@ -240,53 +221,14 @@ before = status("VmRSS")
 xpkmeans.kmeans(X, {k}, init=X[:{k}], max_iter=3)
 print(status("VmHWM") - before)
 """
-TINY_STARTS = 20
 
 
-def overheads(run: Run) -> Report:
+def memory(run: Run) -> Report:
     yield "", "measured", "target, at most"
-    yield from _start_up(run)
-    yield from _tiny_fits(run, 150, 4, 3)
-    yield from _tiny_fits(run, 600, 2, 8)
     yield _peak_memory(run, *run.shape(100_000, 64, 10_000), "float32")
     yield _peak_memory(run, *run.shape(2_000_000, 64, 1_024), "float32")
     yield _peak_memory(run, *run.shape(2_000_000, 64, 1_024), "uint8")
     yield _peak_memory(run, *run.shape(20_000_000, 3, 64), "float32")
-
-
-def _start_up(run: Run) -> Report:
-    with tempfile.TemporaryDirectory() as cache:
-        # Have Python's bytecode cached, as it is after `pip install`.
-        seconds_of = partial(script_output, PYTHONDONTWRITEBYTECODE="", PYTHONPYCACHEPREFIX=cache)
-        seconds_of(FIRST_FIT_SCRIPT)
-        cold, *warm = (seconds_of(FIRST_FIT_SCRIPT, NUMBA_CACHE_DIR=cache) for _ in range(3))
-        imported = min(seconds_of(IMPORT_SCRIPT) for _ in range(3))
-    for title, seconds, target in (
-        ("`import xpkmeans`, NumPy included", imported, 0.3),
-        ("the first large fit ever: compiling", cold, 10),
-        ("the first large fit of a later process: loading", min(warm), 1),
-    ):
-        run.at_most(title, seconds, target, " s")
-        yield title, f"{seconds:.2f} s", f"{target} s"
-
-
-def _tiny_fits(run: Run, n: int, d: int, k: int) -> Report:
-    """The mean over several starts, since the number of iterations depends on the start."""
-    rng = default_rng(0)
-    X = rng.normal(size=(n, d)) + 3 * rng.normal(size=(k, d))[rng.integers(k, size=n)]
-    given = [lloyd_options(rng.permutation(X)[:k]) for _ in range(TINY_STARTS)]
-    seeded = [{"random_state": seed} for seed in range(TINY_STARTS)]
-
-    def mean_ms(fit: Callable[..., object], starts: list[dict]) -> float:
-        timing = run.time(lambda: [fit(**options) for options in starts], budget=1)
-        return timing.best / len(starts) * 1e3
-
-    for call, starts in ((f"up to {ITERATIONS} iterations", given), ("the default call", seeded)):
-        ours = mean_ms(partial(xpkmeans.kmeans, X, k), starts)
-        theirs = mean_ms(lambda **options: KMeans(k, **options).fit(X), starts)
-        title = f"{call} on {shape_title(n, d, k)}"
-        run.at_most(f"the time of {title} over scikit-learn's", ours / theirs, 1)
-        yield title, f"{ours:.2f} ms", f"scikit-learn's {theirs:.2f} ms"
 
 
 def _peak_memory(run: Run, n: int, d: int, k: int, dtype: str) -> tuple[str, ...]:

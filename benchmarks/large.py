@@ -67,6 +67,7 @@ def _fit_file(run: Run, path: Path, n: int, is_mapped: bool) -> tuple[float, flo
     X = X if is_mapped else np.array(X)
     X.reshape(-1)[::1024].sum()  # brings every page into the cache
     start = np.array(X[:K])
+    xpkmeans.precompile()
     _fit(X[:BLOCK_ROWS], start, 2)  # warm up
     kilobytes, done = [], threading.Event()
 
@@ -89,7 +90,8 @@ def _two_workers() -> Iterator[None]:
     from distributed import Client, LocalCluster
 
     settings = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
-    with LocalCluster(host="127.0.0.1", **settings) as cluster, Client(cluster):
+    with LocalCluster(host="127.0.0.1", **settings) as cluster, Client(cluster) as client:
+        client.run(xpkmeans.precompile)
         yield
 
 

@@ -13,6 +13,7 @@ assert installed.is_relative_to(sys.prefix), installed
 for path in (*source.rglob("*.py"), source / "py.typed"):
     assert (installed / path.relative_to(source)).exists(), f"{path} was not installed"
 
+xpkmeans.precompile()
 X = np.tile(np.eye(4, dtype=np.float32), (10_000, 1))
 result = xpkmeans.kmeans(X, 4, init=X[:4], device="cpu")
 assert (result.engine, result.counts.tolist()) == ("cpu", [10_000] * 4), result

@@ -9,6 +9,7 @@ from xpkmeans._input import gpu
 
 pytest.register_assert_rewrite("backends", "fresh", "oracle")
 
+import kernels  # noqa: E402
 from backends import BACKENDS, cupy_standin  # noqa: E402
 from backends.declared import DEFAULT, PACKAGES, VARIABLE, declared, missing_packages  # noqa: E402
 
@@ -100,5 +101,9 @@ def rng():
 
 
 @pytest.fixture(autouse=True)
-def _default_device(monkeypatch):
+def _default_placement(monkeypatch):
     monkeypatch.delenv("XPKMEANS_DEVICE", raising=False)
+    monkeypatch.setattr(gpu.findings, "core_seconds", 0.0)
+    monkeypatch.setattr(gpu.findings, "seconds_to_save", 0.0)
+    with kernels.ready():
+        yield

@@ -7,13 +7,15 @@ import sys
 import textwrap
 from pathlib import Path
 
+import kernels
+
 import xpkmeans
 
 _PATIENCE = 300  # seconds; only a hang takes as long
 
 
 def call(function, *arguments, method="spawn"):
-    """The value of a module-level function, called in a new process."""
+    """The value of a module-level function, called in a new process, with the kernels ready."""
     context = multiprocessing.get_context(method)
     receiver, sender = context.Pipe(duplex=False)
     process = context.Process(target=_answer, args=(sender, function, arguments))
@@ -29,7 +31,8 @@ def call(function, *arguments, method="spawn"):
 
 
 def _answer(sender, function, arguments):
-    sender.send(function(*arguments))
+    with kernels.ready():
+        sender.send(function(*arguments))
 
 
 def python(*arguments, check=True, **variables):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from ._algorithm.monitor import Iteration
 from ._api.assign import assign
 from ._api.batched import kmeans_batched
-from ._api.config import show_config
+from ._api.config import precompile, show_config
 from ._api.kmeans import kmeans
 from ._api.result import BatchedKMeansResult, KMeansResult
 
@@ -24,6 +24,7 @@ __all__ = [
     "assign",
     "kmeans",
     "kmeans_batched",
+    "precompile",
     "show_config",
 ]
 

@@ -1,17 +1,36 @@
-"""The demo: eight clusters in four blobs, with pictures if matplotlib is installed."""
+"""Run the demo, eight clusters in four blobs; or compile the CPU's kernels into the cache."""
 
+import argparse
 import importlib.util
+import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 
-from . import Iteration, KMeansResult, kmeans
+from . import Iteration, KMeansResult, kmeans, precompile
 from ._algorithm.monitor import Callback
+from ._kernels.loader import loader
 from ._ops.namespace import Array
+from ._runtime import cache
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser("python -m xpkmeans", description=__doc__)
+    parser.add_argument("command", nargs="?", choices=("demo", "precompile"), default="demo")
+    (_demo if parser.parse_args().command == "demo" else _precompile)()
+
+
+def _precompile() -> None:
+    if not (folder := cache.writable_folder()):
+        sys.exit("no cache folder is writable; set NUMBA_CACHE_DIR to one")
+    precompile()
+    if loader.problem:
+        sys.exit(f"nothing was compiled: {loader.problem}")
+    print(f"the kernels are cached in {folder}")
+
+
+def _demo() -> None:
     corners = np.repeat([[0, 0], [0, 1], [1, 0], [1, 1]], 150, axis=0)
     X = np.random.default_rng().normal(corners, 0.2)
     if importlib.util.find_spec("matplotlib") is None:

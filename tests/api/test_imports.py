@@ -12,13 +12,14 @@ def loaded_by(code):
     return HEAVY & set(fresh.python("-c", script).stdout.split())
 
 
-def test_import_and_a_tiny_fit_load_nothing_heavy():
-    assert loaded_by("xpkmeans.kmeans(numpy.random.default_rng(0).random((600, 2)), 8)") == set()
+@pytest.mark.parametrize("shape", [(600, 2), (10_000, 16)], ids=str)
+def test_a_short_script_loads_nothing_heavy(shape):
+    assert loaded_by(f"xpkmeans.kmeans(numpy.random.default_rng(0).random({shape}), 8)") == set()
 
 
 @pytest.mark.needs("cpu")
-def test_a_larger_job_loads_the_compiler_and_nothing_for_gpus():
-    loaded = loaded_by("X = numpy.arange(1e5).reshape(-1, 2); xpkmeans.assign(X, X[:8])")
+def test_the_kernels_load_numba_and_nothing_for_gpus():
+    loaded = loaded_by("import kernels; kernels.ready().start(); xpkmeans.kmeans([[0], [1]], 2)")
     assert "numba" in loaded
     assert not loaded & {"cupy", "jax", "torch", "triton"}
 

@@ -6,6 +6,7 @@ from typing import ClassVar
 from unittest import mock
 
 import array_api_compat as compat
+import kernels
 import ml_dtypes  # noqa: F401  # teaches NumPy the name "bfloat16"
 import numpy as np
 
@@ -80,7 +81,7 @@ class Cpu(Backend):
     options: ClassVar = {"device": "cpu"}
 
     def active(self):
-        return mock.patch.object(placement, "_TINY_WORK", 0)
+        return kernels.ready()
 
     def engine_class(self):
         from xpkmeans._engines.cpu import CpuEngine
@@ -94,8 +95,10 @@ class Tiny(Backend):
     options: ClassVar = {"device": "cpu"}
     max_rows = 8192
 
+    @contextlib.contextmanager
     def active(self):
-        return mock.patch.object(placement, "_TINY_WORK", 1 << 26)
+        with kernels.never_ready(), mock.patch.object(placement, "_TINY_WORK", 1 << 26):
+            yield
 
     def engine_class(self):
         return TinyEngine

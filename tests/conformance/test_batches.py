@@ -2,7 +2,6 @@
 
 import signal
 import threading
-import time
 import tracemalloc
 
 import numpy as np
@@ -399,12 +398,12 @@ def test_an_interruption_ends_the_other_problems_at_once(backend, threads, monke
         if options.seed == 0 and error is MemoryError:
             raise MemoryError
         if options.seed == 0:
-            time.sleep(0.05)  # CPython misses a signal that comes just as a thread starts to wait
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
         assert monitors[0]._cancelled.wait(60)
         finished.append(fit(engine, starts, options, monitors))
 
     monkeypatch.setattr(_batched, "fit", interrupted)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # polars' lets no wait be cut short
     with pytest.raises(error):
         fit_batch(backend, problems(50), 4, random_state=0)
     assert len(started) < 50

@@ -16,7 +16,8 @@ pytestmark = pytest.mark.needs("cpu")
 
 # Both searches, on the dtype whose conversion depends on the target.
 FITS = """
-    import hashlib, numpy as np, xpkmeans
+    import hashlib, kernels, numpy as np, xpkmeans
+    kernels.ready().start()
     X = np.random.default_rng(0).normal(size=(3000, 61)).astype(np.float16)
     X[::5] *= np.float16(2.0**-14)
     for k in (9, 200):
@@ -96,7 +97,8 @@ def test_a_variant_fixes_the_types_of_all_arguments(monkeypatch, rng):
 @pytest.mark.parametrize("is_enabled", [False, True])
 def test_loading_kernels_leaves_the_collector_as_it_was(is_enabled):
     script = f"""
-        import gc, numpy as np, xpkmeans
+        import gc, kernels, numpy as np, xpkmeans
+        kernels.ready().start()
         gc.enable() if {is_enabled} else gc.disable()
         result = xpkmeans.kmeans(np.arange(1e5).reshape(-1, 2), 2, device="cpu")
         print(result.engine, gc.isenabled())

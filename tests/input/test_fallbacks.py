@@ -57,7 +57,7 @@ def outcome_on(hardware=None, *, has_driver=False, absent=None, first_on_path=No
 
 def assert_on_cpu(outcome, message, *, warns, error=RuntimeError):
     """`message` is a pattern for the cause and the remedy."""
-    assert outcome.places == {("cpu", "portable")}
+    assert outcome.places == {("cpu", "cpu")}
     assert len(outcome.warnings) == warns
     assert all(re.search(f"clustering on the CPU: {message}", text) for text in outcome.warnings)
     assert isinstance(outcome.refusal, error)

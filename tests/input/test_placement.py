@@ -166,9 +166,22 @@ def test_copies_of_a_result_stay_on_the_gpu_and_its_pickle_does_not(cupy, on_gpu
 
 
 @pytest.mark.needs("cpu")
-@pytest.mark.parametrize(
-    ("n", "engine", "expected"),
-    [(600, "auto", "portable"), (60_000, "auto", "cpu"), (60_000, "portable", "portable")],
-)
-def test_the_cpu_engine_takes_all_but_tiny_jobs(n, engine, expected):
+@pytest.mark.parametrize("n", [20, 60_000])
+@pytest.mark.parametrize(("engine", "expected"), [("auto", "cpu"), ("portable", "portable")])
+def test_loaded_kernels_take_jobs_of_any_size(n, engine, expected):
     assert kmeans(blobs(n), 8, max_iter=1, device="cpu", engine=engine).engine == expected
+
+
+def test_a_gpu_is_started_once_the_work_so_far_would_have_paid_for_it(machine, monkeypatch):
+    monkeypatch.setattr("xpkmeans._runtime.cores.usable_cores", lambda: 16)
+    rows = np.broadcast_to(np.float32(0), (100_000, 128))
+    choices = [placement.is_faster_on_gpu(rows, 1024, 25) for _ in range(9)]
+    assert choices == [False] * 4 + [True] * 5
+    assert not placement.is_faster_on_gpu(rows[:1000], 16, 25)
+
+
+def test_a_gpu_that_has_started_is_not_charged_for_it_again(machine, monkeypatch):
+    monkeypatch.setattr("xpkmeans._runtime.cores.usable_cores", lambda: 16)
+    fit(X, device="cuda")
+    assert placement.is_faster_on_gpu(np.broadcast_to(np.float32(0), (100_000, 128)), 1024, 25)
+    assert fit(X).device == "cpu"

@@ -10,6 +10,7 @@ import matplotlib.pyplot as plt
 import pytest
 
 import xpkmeans
+from xpkmeans._kernels.loader import Loader
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -36,12 +37,14 @@ def test_a_pages_examples_run_in_order(blocks):
     assert run.returncode == 0, run.stderr
 
 
-PUBLIC = ["kmeans", "assign", "kmeans_batched", "show_config", "KMeans", "MiniBatchKMeans"]
+PUBLIC = ["kmeans", "assign", "kmeans_batched", "precompile", "show_config"]
+PUBLIC += ["KMeans", "MiniBatchKMeans"]
 PLOTS = ["clusters", "Live", "distortion", "elbow"]
 
 
 @pytest.mark.parametrize("name", PUBLIC + PLOTS)
-def test_each_public_docstring_has_an_example_that_holds(name, no_cupy):
+def test_each_public_docstring_has_an_example_that_holds(name, no_cupy, monkeypatch):
+    monkeypatch.setattr(Loader, "load_now", lambda *_: None)  # they are ready in every test
     mpl.use("agg")
     public = getattr(xpkmeans.plot if name in PLOTS else xpkmeans, name)
     names = {name: public, "kmeans": xpkmeans.kmeans}

@@ -12,10 +12,11 @@ import xpkmeans
 SOURCE = Path(xpkmeans.__file__).parent
 MAY_IMPORT = {
     "_ops": [],
-    "_runtime": ["_ops", "_engines.cpu.self_check"],
+    "_runtime": ["_ops"],
     "_engines": ["_ops", "_runtime"],
     "_algorithm": ["_ops", "_engines.base"],
-    "_input": ["_ops", "_runtime", "_engines", "_algorithm"],
+    "_kernels": ["_ops", "_runtime", "_engines", "_algorithm"],
+    "_input": ["_ops", "_runtime", "_engines", "_algorithm", "_kernels"],
 }
 
 

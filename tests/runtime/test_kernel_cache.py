@@ -1,4 +1,4 @@
-"""The kernels' cache on disk, and the check of whether kernels can run at all."""
+"""The kernels' cache on disk."""
 
 import json
 import shutil
@@ -16,13 +16,16 @@ pytestmark = [pytest.mark.needs("cpu"), pytest.mark.slow]
 MAX_ABS = """
     import json, os, numpy as np
     exec(os.environ["PRELUDE"])
-    from xpkmeans._engines.cpu import describe, engine
-    X = engine.readable(np.full((9, 2), 3, os.environ["DTYPE"]))
-    value, is_cached = float(engine._max_abs(X, 1)), bool(engine.write_max_abs.stats.cache_hits)
-    print(json.dumps([value, is_cached, describe()["cache folder"]]))
+    from xpkmeans._engines.cpu import engine
+    from xpkmeans._ops.data import Data
+    from xpkmeans._runtime.cache import writable_folder
+    X = np.full((9, 2), 3, os.environ["DTYPE"])
+    value = engine.CpuEngine(Data(X, None, np, "cpu", float, float)).magnitudes()[0, 0]
+    is_cached = bool(engine.write_magnitudes.stats.cache_hits)
+    print(json.dumps([value, is_cached, str(writable_folder())]))
 """
 COMPILED, LOADED = [3, False], [3, True]
-NOWHERE = "none is writable, so each process compiles"
+NOWHERE = "None"
 
 
 def max_abs(cache="", dtype="float64", prelude="", **variables):
@@ -32,7 +35,7 @@ def max_abs(cache="", dtype="float64", prelude="", **variables):
 
 
 def kernel_files(cache):
-    return set(cache.rglob("write_max_abs*"))
+    return set(cache.rglob("write_magnitudes*"))
 
 
 @pytest.fixture(scope="module")

@@ -15,7 +15,6 @@ import pytest
 from samples import blobs
 
 import xpkmeans
-from xpkmeans._engines.cpu import describe
 from xpkmeans._runtime import cores
 from xpkmeans._runtime import threads as pool
 
@@ -40,7 +39,7 @@ def test_any_number_of_threads_gives_the_same_bits(n, d, k, threads, monkeypatch
 def test_affinity_and_omp_num_threads_limit_the_threads(setting, expected, monkeypatch):
     monkeypatch.setattr(cores, "usable_cores", lambda: 8)
     monkeypatch.setenv("OMP_NUM_THREADS", setting)
-    assert describe()["threads"] == str(expected)
+    assert cores.thread_limit() == expected
 
 
 def test_one_thread_confines_only_its_own_thread_and_only_for_a_while(monkeypatch):
@@ -65,7 +64,8 @@ def test_a_fit_runs_on_one_thread_for_each_core(count):
 
 def test_a_thread_can_fit_after_the_main_one_has_ended():
     script = """
-        import threading, numpy as np, xpkmeans
+        import threading, kernels, numpy as np, xpkmeans
+        kernels.ready().start()
         X = np.random.default_rng(0).random((200_000, 8))
         def fit():
             print(xpkmeans.kmeans(X, 20, init=X[:20], max_iter=2, device="cpu").engine)

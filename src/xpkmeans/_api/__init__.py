@@ -2,5 +2,5 @@
 
 kmeans, assign, batched, mini_batch   the calls; start with `kmeans`
 scheduling                            how the problems of a batch share the machine
-options, result, config               arguments, results, and `show_config`
+options, result, config               arguments, results, `precompile` and `show_config`
 """

@@ -14,8 +14,8 @@ from .._input.dataset import Dataset
 from .._input.placement import Placement
 from .._input.stacks import Batch, as_batch, engine_of, naming, open_stack
 from .._input.transfer import like
-from .._input.warnings import warn
 from .._ops.namespace import Array
+from .._ops.warnings import warn
 from . import options
 from .kmeans import (
     DEFAULT_TOL,

@@ -1,15 +1,33 @@
-"""`show_config`."""
+"""`precompile` and `show_config`."""
 
+import importlib.util
 import os
 import platform
 import sys
 from collections.abc import Iterator
 
 from .._input import gpu
-from .._runtime.availability import kernel_problem
+from .._kernels.loader import loader
+from .._kernels.variants import DENSE, SPARSE
+from .._runtime.cores import thread_limit
 
 _REQUIRED = ("numpy", "array-api-compat", "numba", "llvmlite")
 _OPTIONAL = ("triton", "torch", "jax")
+
+
+def precompile() -> None:
+    """Load the CPU's kernels for every dtype now, after compiling those that are not cached.
+
+    No call needs this: it runs on the portable engine until its kernels are ready. Use it to build
+    an image, or before a timing. With an empty cache it takes about a minute of one core.
+
+    Examples
+    --------
+    >>> precompile()
+    >>> kmeans([[0], [2], [10], [12]], 2).engine
+    'cpu'
+    """
+    loader.load_now(DENSE + SPARSE if importlib.util.find_spec("scipy") else DENSE)
 
 
 def show_config() -> None:
@@ -49,12 +67,21 @@ def _versions() -> Iterator[tuple[str, str]]:
 
 
 def _cpu() -> Iterator[tuple[str, str]]:
-    if problem := kernel_problem():
-        yield "engine", f"unavailable, so the portable engine is used: {problem.cause}"
-        return
-    from .._engines.cpu import describe
+    from .._runtime import cache
 
-    yield from describe().items()
+    yield "threads", str(thread_limit())
+    yield "cache folder", str(cache.writable_folder() or "none is writable")
+    yield "cached kernels", ", ".join(filter(cache.seems_complete, DENSE + SPARSE)) or "none"
+    try:
+        from .._runtime.jit import is_turned_off
+        from .._runtime.simd.primitive import VECTOR_BITS
+    except Exception as error:  # a broken installation fails in many ways
+        problem = f"Numba does not work ({error})"
+    else:
+        problem = "NUMBA_DISABLE_JIT is set" if is_turned_off() else loader.problem or ""
+        yield "vector width", f"{VECTOR_BITS} bits"
+    if problem:
+        yield "engine", f"unavailable, so the portable engine is used: {problem}"
 
 
 def _gpus() -> Iterator[tuple[str, str]]:

@@ -16,9 +16,9 @@ from .._input.dataset import Dataset, open_dataset
 from .._input.placement import Placement, Resources, run_placed
 from .._input.source import Source, as_source, as_weights
 from .._input.transfer import like
-from .._input.warnings import warn
 from .._ops.data import Metric
 from .._ops.namespace import Array
+from .._ops.warnings import warn
 from . import options
 from .result import KMeansResult
 

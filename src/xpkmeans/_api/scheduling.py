@@ -64,11 +64,12 @@ def _parts(work: Work, placement: Placement) -> Generator[Part, None, None]:
         for run in chunks(b, _HOST_STACK_WORK // size if placement.uses_numpy else _MOST_STACKED):
             yield from _stacked(work, placement, range(b)[run])
         return
-    n_threads = min(thread_limit(), b)
-    if work.may_overlap and placement.engine.gains_from_overlap(n, d, work.k, n_threads):
-        yield from _on_threads(work, placement, n_threads)
-    else:
-        yield from (work.alone(placement, p, None) for p in range(b))
+    for problem in range(b):  # the answer changes once the kernels are loaded
+        n_threads = min(thread_limit(), b - problem)
+        if work.may_overlap and placement.engine.gains_from_overlap(n, d, work.k, n_threads):
+            yield from _on_threads(work, placement, range(problem, b), n_threads)
+            return
+        yield work.alone(placement, problem, None)
 
 
 def _stacked(work: Work, placement: Placement, problems: range) -> Iterator[Part]:
@@ -82,7 +83,9 @@ def _stacked(work: Work, placement: Placement, problems: range) -> Iterator[Part
             yield from _stacked(work, placement, problems[half])
 
 
-def _on_threads(work: Work, placement: Placement, n_threads: int) -> Iterator[Part]:
+def _on_threads(
+    work: Work, placement: Placement, problems: range, n_threads: int
+) -> Iterator[Part]:
     cancelled = threading.Event()
 
     def on_one_thread(problem: int) -> Part:
@@ -91,7 +94,7 @@ def _on_threads(work: Work, placement: Placement, n_threads: int) -> Iterator[Pa
 
     executor = ThreadPoolExecutor(n_threads, "xpkmeans-batch")
     try:
-        yield from executor.map(on_one_thread, range(work.batch.X.shape[0]))
+        yield from executor.map(on_one_thread, problems)
     finally:
         cancelled.set()
         executor.shutdown(cancel_futures=True)

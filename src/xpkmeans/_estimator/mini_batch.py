@@ -17,8 +17,8 @@ from .._input.placement import run_placed
 from .._input.preprocessing import NoWeightError
 from .._input.source import Source, pick_rows
 from .._input.transfer import gpu_index
-from .._input.warnings import warn
 from .._ops.namespace import Array, to_host
+from .._ops.warnings import warn
 from .base import CenterModel, weights_for
 
 _UNINFORMED_STARTS = 3

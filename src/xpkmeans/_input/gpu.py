@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .warnings import warn
+from .._ops.warnings import warn
 
 INSTALL = "install xpkmeans with the extra that matches the driver, cuda12 or cuda13"
 _NOT_INITIALISED = 3  # what CUDA answers in the child of a process that had used it
@@ -43,6 +43,10 @@ class Findings:
     cards: dict[int, Unavailable | None] = field(default_factory=dict)
     kernels: dict[int, Unavailable | None] = field(default_factory=dict)
     warned: set[str] = field(default_factory=set)
+    core_seconds: float = 0.0
+    """The estimated work of the host jobs so far."""
+    seconds_to_save: float = 0.0
+    """What a GPU that had been started would have saved them."""
 
 
 findings = Findings()

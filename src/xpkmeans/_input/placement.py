@@ -1,6 +1,5 @@
 """Chooses the device and the engine, and runs a job there."""
 
-import functools
 import os
 import re
 import sys
@@ -12,27 +11,32 @@ import array_api_compat as compat
 import numpy as np
 
 from .._engines.base import Engine
-from .._engines.portable import PortableEngine, TinyEngine
+from .._engines.portable import PortableEngine
 from .._engines.sparse import SparseEngine
+from .._kernels.engine import HostEngine, TinyHostEngine
+from .._kernels.loader import loader
 from .._ops.data import Data
 from .._ops.namespace import Array, to_host
-from .._runtime.availability import kernel_problem
 from .._runtime.cores import limited_to, thread_limit
 from . import gpu
 from .source import Source
 from .transfer import gpu_index, location, to_cupy
-from .warnings import warn
 
-# Below this n * k * (d + 8), NumPy keeps up with compiled peers, so Numba is not worth its wait.
+# Below this n * k * (d + 8), whole tables take NumPy the least time.
 _TINY_WORK = 1 << 16
 
 # A pass on the CPU costs n * (k + _ROW_CENTERS) * (d + _SCORE_COLUMNS) operations.
 _ROW_CENTERS = 32
 _SCORE_COLUMNS = 8
 _OPERATIONS_PER_CORE_SECOND = 1e11
+_PORTABLE_OPERATIONS_PER_SECOND = 2e10
+_STORED_VALUE_COLUMNS = 10
 # What starting CuPy, CUDA and the cached kernels takes beyond starting Numba.
 _GPU_START_SECONDS = 1.0
 _UPLOAD_BYTES_PER_SECOND = 6e9
+# What a call on a GPU takes however small it is.
+_GPU_CALL_SECONDS = 1.5e-3
+_GPU_PASS_SECONDS = 2.5e-4
 
 _DEVICE = re.compile(r"auto|cpu|cuda(:[0-9]+)?")
 
@@ -81,17 +85,24 @@ def run_placed(
 
 
 def is_faster_on_gpu(X: Source, k: int, passes: int) -> bool:
-    """Whether host rows are worth starting a GPU for, and moving there.
+    """Whether host rows are worth moving to a GPU. `python -m benchmarks gpu-placement` times both.
 
-    It goes by the shape and the cores alone, not by what has run before, so that one call always
-    lands on the same device. `python -m benchmarks gpu-placement` times both ways.
+    A GPU is started once the calls so far, this one included, would have saved what that takes.
     """
     n, d = X.shape
     operations = passes * n * (k + _ROW_CENTERS) * (d + _SCORE_COLUMNS)
     core_seconds = operations / _OPERATIONS_PER_CORE_SECOND
-    if core_seconds <= _GPU_START_SECONDS:  # a tiny job would notice the counting of cores
+    gpu_seconds = (
+        _GPU_CALL_SECONDS + passes * _GPU_PASS_SECONDS + X.nbytes / _UPLOAD_BYTES_PER_SECOND
+    )
+    found, is_started = gpu.findings, bool(gpu.findings.cards)
+    found.core_seconds += core_seconds
+    # A short script would notice the counting of cores.
+    if core_seconds <= gpu_seconds or not (is_started or found.core_seconds > _GPU_START_SECONDS):
         return False
-    return core_seconds / thread_limit() > _GPU_START_SECONDS + X.nbytes / _UPLOAD_BYTES_PER_SECOND
+    saving = core_seconds / thread_limit() - gpu_seconds
+    found.seconds_to_save += max(saving, 0)
+    return saving > 0 and (is_started or found.seconds_to_save > _GPU_START_SECONDS)
 
 
 def _run_placed(
@@ -117,9 +128,8 @@ def _run_placed(
             gpu.warn_once("clustering on the CPU", found)
         except gpu.GpuMemoryError as error:
             gpu.warn_once("clustering on the CPU", error)
-    n, d = X.shape
-    is_tiny = n // n_problems * k * (d + 8) < _TINY_WORK
-    engine = _cpu_engine(X.is_sparse, is_tiny, resources.is_portable)
+    loader.foreseen = _portable_seconds(X, k, passes)
+    engine = _host_engine(X, k, n_problems, resources.is_portable)
     return job(Placement("cpu", to_host, engine, resources.memory_limit, uses_numpy=True))
 
 
@@ -212,26 +222,19 @@ def _gpu_engine(index: int, is_portable: bool) -> type[Engine]:
     return CudaEngine
 
 
-def _cpu_engine(is_sparse: bool, is_tiny: bool, is_portable: bool) -> type[Engine]:
-    if is_tiny and not (is_sparse or is_portable):
-        return TinyEngine
-    if is_portable or is_tiny or not _can_compile():
-        return SparseEngine if is_sparse else PortableEngine
-    if is_sparse:
-        from .._engines.sparse.compiled import CompiledSparseEngine
-
-        return CompiledSparseEngine
-    from .._engines.cpu import CpuEngine
-
-    return CpuEngine
+def _host_engine(X: Source, k: int, n_problems: int, is_portable: bool) -> type[Engine]:
+    n, d = X.shape
+    if is_portable:
+        return SparseEngine if X.is_sparse else PortableEngine
+    return TinyHostEngine if n // n_problems * k * (d + 8) < _TINY_WORK else HostEngine
 
 
-@functools.cache  # so it warns once
-def _can_compile() -> bool:
-    problem = kernel_problem()
-    if problem and problem.is_surprising:
-        warn(
-            f"using the slower portable engine: {problem.cause}; "
-            "reinstall xpkmeans to get a Numba that it supports"
-        )
-    return problem is None
+def _portable_seconds(X: Source, k: int, passes: int) -> float:
+    n, d = X.shape
+    values = n * d if X.n_stored is None else _STORED_VALUE_COLUMNS * X.n_stored
+    return (
+        max(passes, 1)
+        * (values + n * _SCORE_COLUMNS)
+        * (k + _ROW_CENTERS)
+        / _PORTABLE_OPERATIONS_PER_SECOND
+    )

@@ -1,8 +1,8 @@
 """Compiling kernels and running them on threads. Only this package imports Numba and llvmlite.
 
-availability    whether kernels can run at all
+cache           where compiled kernels are kept
 cores           how many threads a call may use
-jit             decorators that compile kernels, and the cache on disk
+jit             decorators that compile kernels, and save and load them
 threads         the thread pool, and how a kernel claims its tasks
 simd            vector types and operations
 

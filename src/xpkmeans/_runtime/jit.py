@@ -5,12 +5,9 @@ import gc
 import hashlib
 import pickle
 import sys
-import tempfile
 import uuid
 from collections.abc import Callable, Hashable, Iterator
-from importlib import resources
-from importlib.resources.abc import Traversable
-from pathlib import Path
+from contextvars import ContextVar
 from typing import Any, TypeAlias, TypeVar, cast
 
 import llvmlite
@@ -18,7 +15,8 @@ import numba
 import numpy as np
 from numba.core import caching, compiler, serialize
 from numba.extending import register_jitable
-from numba.misc.appdirs import user_cache_dir
+
+from . import cache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Index: TypeAlias = int | np.integer
@@ -29,14 +27,17 @@ Index: TypeAlias = int | np.integer
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _ROUTINE_OPTIONS = _OPTIONS | {"no_cpython_wrapper": True}
 
-COMPILED_SOURCES = (
-    "_runtime",
-    "_engines/cpu",
-    "_engines/sparse/kernels.py",
-    "_ops/formulas.py",
-    "_ops/exact_sums.py",
-)
-"""Every file or folder of the package with code or constants that end up in a kernel."""
+may_compile: ContextVar[bool] = ContextVar("may_compile", default=True)
+"""Otherwise a kernel that is not cached raises `NotCachedError`."""
+
+
+class NotCachedError(Exception):
+    pass
+
+
+def is_turned_off() -> bool:
+    """Whether the user has set NUMBA_DISABLE_JIT."""
+    return bool(numba.config.DISABLE_JIT)
 
 
 def kernel(function: Function) -> Function:
@@ -94,36 +95,6 @@ def spliced(function: Function) -> Function:
     return cast(Function, numba.njit(function, inline="always", **_ROUTINE_OPTIONS))
 
 
-def cache_folder() -> Path | None:
-    """The folder that newly compiled kernels are saved to, if any is writable."""
-    for folder in _cache_folders():
-        with contextlib.suppress(OSError):
-            folder.mkdir(parents=True, exist_ok=True)
-            tempfile.TemporaryFile(dir=folder).close()
-            return folder
-    return None
-
-
-def _cache_folders() -> list[Path]:
-    """In order of preference. A read-only one is still read, as in a prebuilt container."""
-    if numba.config.CACHE_DIR:
-        return [Path(numba.config.CACHE_DIR, "xpkmeans")]
-    folders = Path(__file__).with_name("__pycache__"), Path(user_cache_dir("numba"), "xpkmeans")
-    return [folder for folder in folders if folder.is_absolute()]  # with no home, "~" stays as is
-
-
-def _read_source(entry: Traversable) -> bytes:
-    if not entry.is_dir():
-        return entry.read_bytes()
-    children = sorted(entry.iterdir(), key=lambda child: child.name)
-    return b"".join(_read_source(c) for c in children if c.is_dir() or c.name.endswith(".py"))
-
-
-_SOURCE_DIGEST = hashlib.sha256(
-    b"".join(_read_source(resources.files("xpkmeans") / name) for name in COMPILED_SOURCES)
-).hexdigest()
-
-
 def _spell(kind: Any) -> object:
     """A Numba type's name, with the fields of named tuples, which that name leaves out."""
     if isinstance(kind, numba.types.BaseNamedTuple):
@@ -137,21 +108,22 @@ class _KernelCache(caching.NullCache):  # type: ignore[misc]
     Numba's cache has an index of numbered files, which racing processes can leave pointing at
     another signature's code, and it misses edits to callees in other files. Here a file is named
     after its key and starts with a checksum of the key and the code. A file that is damaged, or was
-    written for another key, is a miss. No failure to read or write reaches the caller.
+    written for another key, is a miss. A failure to read or write is no error.
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
         name, key = self._identify(signature, context.codegen())
-        for folder in _cache_folders():
+        for folder in cache.folders():
             with contextlib.suppress(OSError):
                 content = (folder / name).read_bytes()
                 checksum, code = content[: len(key)], content[len(key) :]
                 if checksum == hashlib.sha256(key + code).digest():
                     return compiler.CompileResult._rebuild(context, *pickle.loads(code))
+        if not may_compile.get():
+            raise NotCachedError(name)
         return None
 
     def save_overload(self, signature: Any, result: Any) -> None:
@@ -159,7 +131,7 @@ class _KernelCache(caching.NullCache):  # type: ignore[misc]
             return
         name, key = self._identify(signature, result.codegen)
         code = serialize.dumps(result._reduce())
-        if folder := cache_folder():
+        if folder := cache.writable_folder():
             draft = folder / f"{uuid.uuid4().hex}.tmp"
             with contextlib.suppress(OSError):
                 try:
@@ -172,7 +144,7 @@ class _KernelCache(caching.NullCache):  # type: ignore[misc]
         """The file name and the key: a hash of all that determines the machine code."""
         function = self._function
         facts = (
-            (_SOURCE_DIGEST, function.__module__, function.__qualname__),
+            (cache.SOURCE_DIGEST, function.__module__, function.__qualname__),
             [_spell(kind) for kind in signature],
             codegen.magic_tuple(),  # the processor and its features
             (sys.version, numba.__version__, llvmlite.__version__, np.__version__),

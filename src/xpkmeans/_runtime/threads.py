@@ -315,6 +315,10 @@ def run_once(n_tasks: int, work: int, calls: Sequence[Call]) -> None:
     run(Job(n_tasks, work, calls))
 
 
+def load_worker_loop() -> Callable[[Array, int], None]:
+    return entry_point(_worker_loop, None, np.zeros(_CONTROL_WORDS, np.int64), 0)
+
+
 class _Caller(threading.local):
     """Each calling thread's control block, and the numbers of the workers attached to it."""
 
@@ -338,16 +342,16 @@ class _WorkerPool:
         control, attached = self._caller.control, self._caller.attached
         for thread in range(1, n_threads):
             if thread not in attached:
-                self._grow(control, thread)
+                self._grow(thread)
                 attached.add(thread)
                 self._inbox.put((control, thread, attached))
         return control
 
-    def _grow(self, control: Array, count: int) -> None:
+    def _grow(self, count: int) -> None:
         with self._lock:
             while self._count < count:
-                # Compile here: a worker that did so might hold Numba's lock at a fork.
-                compiled = entry_point(_worker_loop, None, control, count)
+                # Load here: a worker that did so might hold Numba's lock at a fork.
+                compiled = load_worker_loop()
                 threading.Thread(None, self._work, "xpkmeans", [compiled], daemon=True).start()
                 self._count += 1
 

@@ -21,6 +21,6 @@ fused          whole iterations without Python
 tuning         every choice that affects only speed
 """
 
-from .engine import CpuEngine, describe, self_check
+from .engine import CpuEngine
 
-__all__ = ["CpuEngine", "describe", "self_check"]
+__all__ = ["CpuEngine"]

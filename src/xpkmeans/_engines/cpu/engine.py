@@ -7,11 +7,9 @@ import numpy as np
 from ..._ops.data import Data
 from ..._ops.exact_sums import Sums
 from ..._ops.namespace import Array
-from ..._runtime.cores import thread_limit
-from ..._runtime.jit import cache_folder, kernel
+from ..._runtime.jit import kernel
 from ..._runtime.simd.arithmetic import least, magnitude, minimum, multiply_add, total, where
 from ..._runtime.simd.memory import SWEEP, read, readable
-from ..._runtime.simd.primitive import VECTOR_BITS
 from ..._runtime.threads import Tasks, bind, claim, run, run_once, threads_for
 from ..base import ClusterStats, Engine, Lookahead, Update, UpdateRule
 from .accumulator import CpuAccumulator, LabelledRows
@@ -54,7 +52,10 @@ class CpuEngine(Engine):
         return work >= OVERLAP_WORK and n_threads >= max(threads_for(work), 2)
 
     def magnitudes(self) -> Array:
-        return _magnitudes(self._X, self._readers)
+        found = np.empty((2, -(-self._X.size // SCAN_VALUES)))
+        call = bind(write_magnitudes, self._X.dtype, self._X.reshape(1, -1), found)
+        run_once(found.shape[1], self._reading_work, [call] * self._readers)
+        return found if found.shape[1] == 1 else np.array([[found[0].max()], [found[1].min()]])
 
     def nearest(self, centers: Array) -> Array:
         labels = new_labels(len(self._X))
@@ -159,28 +160,6 @@ class CpuEngine(Engine):
             return ExactLabeller(self._X, k, labels, previous, costs)
         self._calibration = self._calibration or Calibration(self.data, centers)
         return FilteredLabeller(self._X, k, self._calibration, self._spare, labels, previous, costs)
-
-
-def _magnitudes(X: Array, n_threads: int) -> Array:
-    found = np.empty((2, -(-X.size // SCAN_VALUES)))
-    call = bind(write_magnitudes, X.dtype, X.reshape(1, -1), found)
-    run_once(found.shape[1], reading_work(1, X.size), [call] * n_threads)
-    return found if found.shape[1] == 1 else np.array([[found[0].max()], [found[1].min()]])
-
-
-def self_check() -> None:
-    """Raise unless the smallest kernel works. It uses vectors, task claims and recorded calls."""
-    if _magnitudes(readable(np.array([[1, -3, 2]], np.float32)), 1).tolist() != [[3], [1]]:
-        raise RuntimeError("a kernel gave a wrong result")
-
-
-def describe() -> dict[str, str]:
-    """What `show_config` says about this engine."""
-    return {
-        "threads": str(thread_limit()),
-        "vector width": f"{VECTOR_BITS} bits",
-        "cache folder": str(cache_folder() or "none is writable, so each process compiles"),
-    }
 
 
 @kernel

@@ -12,8 +12,6 @@ from ..._ops.namespace import Array
 from ..._ops.scatter import affordable
 from ..._runtime.simd.memory import aligned_zeros, readable, round_up
 from ..._runtime.threads import bind, run_once, threads_for
-from ..base import Engine
-from ..cpu import CpuEngine
 from .costs import Overlap
 from .engine import NORM_BLOCK, Shortlist, SparseEngine, SparseSums
 from .kernels import (
@@ -60,10 +58,6 @@ class CompiledSparseEngine(SparseEngine):
         self._variant = X.dtype, columns.dtype
         self._longest = int(self._lengths.max())
         self._row_values = X.nnz // X.shape[0] + _ROW_VALUES
-
-    def subset(self, rows: Array, weights: Array | None) -> Engine:
-        data = self.data.subset(rows, weights)
-        return (CpuEngine if data.is_plain else SparseEngine)(data)
 
     def _pair_sizes(self, rows: Array) -> Array:
         return np.ones_like(self._lengths[rows])

@@ -1,0 +1,114 @@
+"""The engine of host jobs: the portable one until the kernels are loaded, and then theirs."""
+
+import time
+from typing import Any, ClassVar
+
+from .._engines.base import ClusterStats, Engine, Lookahead, Update, UpdateRule
+from .._engines.portable import PortableEngine, TinyEngine
+from .._engines.sparse import SparseEngine
+from .._ops.data import Data, PerRow
+from .._ops.exact_sums import Grid, Sums
+from .._ops.namespace import Array
+from .loader import loader
+from .variants import compiled_engine, variant_of
+
+
+class HostEngine(Engine):
+    """It passes each call on. Labels and anchors are all that the kernels need to take over."""
+
+    starts_on: ClassVar[type[Engine]] = PortableEngine
+
+    def __init__(self, data: Data) -> None:
+        super().__init__(data)
+        self._variant = variant_of(data)
+        self._is_compiled = loader.is_ready(self._variant)
+        portable = self.starts_on if data.is_plain else SparseEngine
+        self._engine = (compiled_engine(self._variant) if self._is_compiled else portable)(data)
+        # The anchors of its sums, or None if it has no sums.
+        self._anchors: Array | None = None
+
+    @staticmethod
+    def gains_from_overlap(n: int, d: int, k: int, n_threads: int) -> bool:
+        return bool(loader.loaded) and compiled_engine("float32").gains_from_overlap(
+            n, d, k, n_threads
+        )
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return self._engine.name
+
+    @property
+    def labels(self) -> PerRow:
+        return self._engine.labels
+
+    @property
+    def grid(self) -> Grid:
+        return self._engine.grid
+
+    @grid.setter
+    def grid(self, grid: Grid) -> None:
+        self._engine.grid = grid
+
+    def magnitudes(self) -> Array:
+        return self._call("magnitudes")
+
+    def nearest(self, centers: Array) -> Array:
+        return self._call("nearest", centers)
+
+    def costs(self, centers: Array, labels: Array) -> Array:
+        return self._call("costs", centers, labels)
+
+    def assign(self, centers: Array) -> Any:
+        return self._call("assign", centers)
+
+    def distances(self, centers: Array) -> Array:
+        return self._call("distances", centers)
+
+    def iterate(self, centers: Array, rule: UpdateRule, ahead: Lookahead) -> Update:
+        update: Update = self._call("iterate", centers, rule, ahead)
+        self._anchors = update.stats.anchors
+        return update
+
+    def update_labels(self, centers: Array) -> ClusterStats:
+        return self._summed(self._call("update_labels", centers))
+
+    def set_labels(self, labels: Array, anchors: Array) -> ClusterStats:
+        return self._summed(self._call("set_labels", labels, anchors))
+
+    def sums(self) -> Sums:
+        return self._engine.sums()
+
+    def reset(self, anchors: Array | None = None) -> None:
+        super().reset(anchors)
+        self._anchors = None
+        self._engine.reset(anchors)
+
+    def _summed(self, stats: ClusterStats) -> ClusterStats:
+        self._anchors = stats.anchors
+        return stats
+
+    def _call(self, method: str, *arguments: Any) -> Any:
+        if not self._is_compiled and loader.is_ready(self._variant):
+            self._hand_over()
+        if self._is_compiled:
+            return getattr(self._engine, method)(*arguments)
+        start = time.perf_counter()
+        result = getattr(self._engine, method)(*arguments)
+        loader.spent[self._variant] += time.perf_counter() - start
+        return result
+
+    def _hand_over(self) -> None:
+        old, new = self._engine, compiled_engine(self._variant)(self.data)
+        if "grid" in vars(old):
+            new.grid = old.grid
+        labels = None if self._anchors is None else old.labels
+        self._engine, self._is_compiled = new, True
+        del old  # frees its memory first
+        if self._anchors is None:
+            new.reset(self._next_anchors)
+        else:
+            new.set_labels(labels, self._anchors)
+
+
+class TinyHostEngine(HostEngine):
+    starts_on = TinyEngine
