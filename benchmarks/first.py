@@ -37,16 +37,16 @@ def _process(code: str, rows: Path) -> None:
 
 
 def _compare(run: Run, X: Array, k: int, runs: int, predicts: bool = False) -> list[float]:
-    """The median seconds of our process and of scikit-learn's."""
+    """The median seconds of our process and of scikit-learn's, which take turns."""
     with tempfile.TemporaryDirectory() as folder:
         np.save(rows := Path(folder, "X.npy"), X)
-        seconds = []
+        calls = []
         for module, fit in FITS.items():
             names = {"k": k, "module": module, "path": str(Path(folder, "model"))}
             _process(STORE.format(**names) if predicts else f"import {module}", rows)
-            call = partial(_process, (PREDICT if predicts else fit).format(**names), rows)
-            seconds.append(median(run.time(call, runs=run.size(runs, 1)).times))
-    return seconds
+            calls.append(partial(_process, (PREDICT if predicts else fit).format(**names), rows))
+        rounds = [[run.time(call).best for call in calls] for _ in range(run.size(runs, 1))]
+    return list(map(median, zip(*rounds, strict=True)))
 
 
 def _table(run: Run, cases: dict[str, tuple], mean_target: float) -> Report:
@@ -73,7 +73,7 @@ def first_call(run: Run) -> Report:
         "tiny": (blobs(1000, 2, 5, rng).astype(float), 5),
     }
     cases = {f"{name}, {shape_title(*X.shape, k)}": (X, k, 5) for name, (X, k) in data.items()}
-    cases["loading a pickle to predict the first"] = (*data["the README's example"], 5, True)
+    cases["loading a pickle to predict the first"] = (*data["the README's example"], 15, True)
     yield from _table(run, cases, 2)
 
 

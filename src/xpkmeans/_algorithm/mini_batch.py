@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from .._engines.base import ClusterStats, Engine
 from .._ops.data import Data, PerRow
-from .._ops.namespace import Array, chunks, to_host
+from .._ops.namespace import Array, chunks, ordered_sum, to_host
 from .._ops.per_row import draw, first_cluster, spaced, total
 from .restarts import best_of
 from .update import update_for
@@ -103,7 +103,7 @@ def step(
     centers = _pull(data, centers, data.put(masses / pace, data.wide), stats)
     masses, inertia = masses + report[:-1], float(report[-1])
     if data.metric.has_unit_length:
-        masses *= np.sqrt(to_host(data.xp.sum(centers * centers, axis=1)))
+        masses *= np.sqrt(to_host(ordered_sum(centers * centers)))
     centers = data.metric.project(data, centers, state.centers)
 
     state = RunningMeans(centers, masses, state.n_unjudged + data.X.shape[0])

@@ -7,7 +7,7 @@ import numpy as np
 from .._engines.base import ClusterStats, Engine, Update, apply_rule
 from .._ops.data import Data, PerRow
 from .._ops.formulas import is_imprecise, is_precise, mean, scatter_change
-from .._ops.namespace import Array, chunks, ordered_sum
+from .._ops.namespace import Array, chunks, ordered_sum, squared_lengths
 
 # Summing again gains some 40 bits each time, so this many times cross the range of float64.
 _MOST_RESUMS = 60
@@ -103,8 +103,7 @@ def _errors(data: Data, stats: ClusterStats, centers: Array) -> tuple[Array, ...
     shifts = centers - stats.anchors
     changes = scatter_change(shifts, stats.offsets, stats.weights[:, None])
     shifts += stats.anchors
-    shifts *= shifts
-    return stats.scatter + ordered_sum(changes), xp.sum(shifts, axis=1)
+    return stats.scatter + ordered_sum(changes), squared_lengths(shifts)
 
 
 def _blocks(data: Data, stats: ClusterStats, centers: Array) -> list[tuple[ClusterStats, Array]]:

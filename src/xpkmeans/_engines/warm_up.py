@@ -23,7 +23,6 @@ def warm_up_dense(data: Data, rule: UpdateRule) -> None:
     engine, centers = CpuEngine(data), data.X[:2].astype(np.float64)
     engine.iterate(centers, rule, Lookahead())
     engine.costs(centers, engine.nearest(centers[:1]))
-    engine.distances(centers)
     # Rows go through the filter as integers, unless the centres are far away.
     for points in (centers, centers * 2.0**40):
         labels, previous = (new_labels(len(ROWS)) for _ in range(2))

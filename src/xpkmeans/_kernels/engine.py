@@ -1,6 +1,7 @@
 """The engine of host jobs: the portable one until the kernels are loaded, and then theirs."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, ClassVar
 
 from .._engines.base import ClusterStats, Engine, Lookahead, Update, UpdateRule
@@ -9,8 +10,13 @@ from .._engines.sparse import SparseEngine
 from .._ops.data import Data, PerRow
 from .._ops.exact_sums import Grid, Sums
 from .._ops.namespace import Array
+from .._ops.pairwise import distance_table
+from .._runtime.cores import limited_to, thread_limit
 from .loader import loader
 from .variants import compiled_engine, variant_of
+
+# A smaller table of distances is done before threads have started.
+_THREADED_VALUES = 1 << 19
 
 
 class HostEngine(Engine):
@@ -62,7 +68,13 @@ class HostEngine(Engine):
         return self._call("assign", centers)
 
     def distances(self, centers: Array) -> Array:
-        return self._call("distances", centers)
+        """By the BLAS, with or without kernels: no kernel could round as it does."""
+        data = self.data
+        is_small = data.X.shape[0] * sum(centers.shape) < _THREADED_VALUES
+        if is_small or data.spare_bytes is not None:
+            return distance_table(data, centers)
+        with ThreadPoolExecutor(thread_limit()) as threads, limited_to(1):
+            return distance_table(data, centers, threads.map)
 
     def iterate(self, centers: Array, rule: UpdateRule, ahead: Lookahead) -> Update:
         update: Update = self._call("iterate", centers, rule, ahead)
@@ -93,7 +105,8 @@ class HostEngine(Engine):
         if self._is_compiled:
             return getattr(self._engine, method)(*arguments)
         start = time.perf_counter()
-        result = getattr(self._engine, method)(*arguments)
+        with loader.sparing_a_core():
+            result = getattr(self._engine, method)(*arguments)
         loader.spent[self._variant] += time.perf_counter() - start
         return result
 

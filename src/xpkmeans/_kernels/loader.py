@@ -6,11 +6,12 @@ import threading
 from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from contextvars import Context
 from typing import TYPE_CHECKING
 
 from .._ops.warnings import warn
-from .._runtime.cores import n_threads_option, thread_limit
+from .._runtime.cores import limited_to, n_threads_option, thread_limit
 from .variants import warm_up
 
 if TYPE_CHECKING:
@@ -50,6 +51,11 @@ class Loader:
                 self._load_or_compile(variant, seconds)
         return variant in self.loaded
 
+    def sparing_a_core(self) -> AbstractContextManager[None]:
+        """For a pass beside a compiler. A BLAS whose threads lack cores is many times slower."""
+        count = sum(process is not None for process in list(self._compilers.values()))
+        return limited_to(max(thread_limit() - count, 1) if count else None)
+
     def load_now(self, variants: Sequence[str]) -> None:
         """Compile what is missing, in a process for each core, and wait for it."""
         from .._runtime import cache
@@ -77,7 +83,9 @@ class Loader:
 
         if variant not in self._not_cached and cache.seems_complete(variant):
             self._load(variant)
-        if variant not in self.loaded and not self.problem and seconds >= _BACKGROUND_SECONDS:
+        # A program that has needed a compiler before is likely to go on for long.
+        is_due = seconds >= _BACKGROUND_SECONDS or self._compilers
+        if is_due and variant not in self.loaded and not self.problem:
             self._start_compiler([variant])
 
     def _start_compiler(self, variants: Sequence[str]) -> None:

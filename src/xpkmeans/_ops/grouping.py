@@ -83,7 +83,11 @@ def disjoint(data: Data, firsts: Array, seconds: Array) -> Array:
 
 
 def spread(values: Array, mask: Array) -> Array:
-    """`values` at the places where `mask` holds, and arbitrary ones of them elsewhere."""
+    """`values` at the places where `mask` holds, and anything elsewhere."""
     xp = namespace(values)
+    if xp is np:
+        result = np.zeros(mask.shape, values.dtype)
+        result[mask] = values
+        return result
     places = xp.cumulative_sum(xp.astype(mask, xp.int32), dtype=xp.int32)
     return xp.take(values, xp.where(mask, places - 1, 0))

@@ -58,7 +58,7 @@ def ordered_sum(terms: Array) -> Array:
     if whole:
         groups = xp.reshape(terms[..., :whole], (*terms.shape[:-1], whole // 8, 8))
         if xp is np:
-            total = np.add.reduce(groups, axis=-2)
+            total = np.einsum("...ij->...j", groups)  # in sequence too, and faster than `sum`
         else:
             total = functools.reduce(operator.add, (groups[..., i, :] for i in range(whole // 8)))
         for _ in range(3):

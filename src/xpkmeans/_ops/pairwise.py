@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import array_api_compat as compat
 import numpy as np
@@ -22,7 +23,7 @@ SAMPLE_ROWS = 63
 # Enough points for their median to lie among the bulk of them.
 _ORIGIN_SAMPLE = 15
 # Values in a block's temporaries: cache-sized on the host, enough to fill a GPU elsewhere.
-_HOST_BLOCK = 1 << 16
+_HOST_BLOCK = 1 << 18
 _DEVICE_BLOCK = 1 << 22
 _LEAST_BLOCK = 1 << 14
 _BLOCK_VALUE_BYTES = 64
@@ -130,8 +131,11 @@ def median(data: Data, values: Array) -> Array:
     return data.xp.sort(values, axis=0, stable=False)[values.shape[0] // 2, ...]
 
 
-def distance_table(data: Data, centers: Array) -> Array:
-    """(n, k): the metric's distance from every row to every centre, in the dtype of centres."""
+def distance_table(data: Data, centers: Array, map_blocks: Callable[..., Any] = map) -> Array:
+    """(n, k): the metric's distance from every row to every centre, in the dtype of centres.
+
+    `map_blocks` may spread the blocks of rows over threads.
+    """
     xp, (n, d), k = data.xp, data.X.shape, centers.shape[0]
     if compat.is_jax_array(centers):  # its arrays cannot be filled in
         host = replace(data, X=to_host(data.X), xp=np, device="cpu")
@@ -139,8 +143,14 @@ def distance_table(data: Data, centers: Array) -> Array:
     width = k + d * data.is_plain
     most = max((_HOST_BLOCK if xp is np else _DEVICE_BLOCK), _LEAST_ROWS * width)
     squares, table = _Squares(data, centers), xp.empty((n, k), dtype=data.dtype, device=data.device)
-    for part in chunks(n, affordable(most, _BLOCK_VALUE_BYTES, data.spare_bytes) // width):
-        table[part, :] = xp.astype(data.metric.distances(xp, squares.of(part)), data.dtype)
+
+    @np.errstate(all="ignore")
+    def fill(part: slice) -> None:
+        block = data.metric.distances(xp, squares.of(part))
+        table[part, :] = block if xp is np else xp.astype(block, data.dtype)
+
+    size = affordable(most, _BLOCK_VALUE_BYTES, data.spare_bytes) // width
+    list(map_blocks(fill, chunks(n, size)))
     return table
 
 
@@ -155,6 +165,10 @@ class _Squares:
         self._norms = squared_lengths(centers)
         # Reshaping lays them out by column, as a sparse product wants them.
         self._factors = xp.reshape(xp.reshape(-2 * centers.T, (-1,)), centers.T.shape)
+        self._lifted = None
+        if data.is_plain and centers.shape[1] < centers.shape[0]:  # then the product adds the norms
+            norms = self._norms[None, :]
+            self._lifted = xp.concat((self._factors, norms, xp.ones_like(norms)))
         self._least_share = float(xp.finfo(data.wide).eps) ** (1 - _KEPT_BITS)
 
     def of(self, part: slice) -> Array:
@@ -165,9 +179,12 @@ class _Squares:
         else:
             rows = data.X[part, :].astype(data.wide)
             norms = rows.power(2) @ xp.ones((rows.shape[1], 1))
-        squares = rows @ self._factors
-        squares += self._norms
-        squares += norms
+        if self._lifted is None:
+            squares = rows @ self._factors
+            squares += self._norms
+            squares += norms
+        else:
+            squares = xp.concat((rows, xp.ones_like(norms), norms), axis=1) @ self._lifted
         # Only a centre about as far out as the row can be near it, so the row's norm is the scale.
         limits = self._least_share * norms
         if xp.min(squares) <= xp.max(limits):

@@ -13,6 +13,8 @@ _MOST_ROWS = 96
 _LEAST_ROWS = 8
 # Two distinct groups part at once.
 _ITERATIONS = 2
+# Irrational, so that no sample lies just between two rows, where rounding would choose.
+_PHASE = 3**-0.5
 
 
 class Splits(NamedTuple):
@@ -135,7 +137,7 @@ def sample_clusters(data: Data, labels: PerRow, k: int, clusters: Array, size: i
     members = data.map(_list_members, labels, k, clusters)
     (masses,) = data.gather(_masses, members)
     edges = running_totals(masses, include_initial=True)
-    shares = (xp.astype(data.arange(size), data.wide) + 0.5) / size
+    shares = (xp.astype(data.arange(size), data.wide) + _PHASE) / size
     return data.add(_rows_at, members, edges, edges[-1, :, None] * shares)
 
 

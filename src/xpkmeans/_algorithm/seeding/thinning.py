@@ -52,4 +52,5 @@ def _shrunk(engine: Engine, seeds: Array) -> Array:
     if not left:
         return seeds
     pull = min(left / max(whole.distortion, left), 1 - _LEAST_TRUST)
+    pull = round(pull, 4)  # its last bits depend on how the rows are divided
     return seeds + pull * (whole.centers - seeds)

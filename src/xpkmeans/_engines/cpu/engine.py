@@ -13,7 +13,7 @@ from ..._runtime.simd.memory import SWEEP, read, readable
 from ..._runtime.threads import Tasks, bind, claim, run, run_once, threads_for
 from ..base import ClusterStats, Engine, Lookahead, Update, UpdateRule
 from .accumulator import CpuAccumulator, LabelledRows
-from .exact import ExactLabeller, distance_table, write_costs
+from .exact import ExactLabeller, write_costs
 from .fused import FusedIterations
 from .labeller import FilteredLabeller, new_labels
 from .quantiser import Calibration
@@ -74,9 +74,6 @@ class CpuEngine(Engine):
         call = bind(write_costs, self._X.dtype, self._X, centers, labels, size, costs)
         run_once(-(-n // size), self._reading_work, [call] * self._readers)
         return costs
-
-    def distances(self, centers: Array) -> Array:
-        return distance_table(self.data, centers)
 
     def update_labels(self, centers: Array) -> ClusterStats:
         labeller, accumulator = self._take_state()

@@ -1,10 +1,7 @@
-"""Distances by direct differences in float64: costs, labels without the filter, and tables."""
-
-from functools import partial
+"""Distances by direct differences in float64: costs, and labels without the filter."""
 
 import numpy as np
 
-from ..._ops.data import Data
 from ..._ops.namespace import Array
 from ..._runtime.jit import Index, inline, kernel, routine
 from ..._runtime.simd.arithmetic import (
@@ -12,9 +9,7 @@ from ..._runtime.simd.arithmetic import (
     fill,
     lane,
     minimum,
-    multiply_add,
     pairwise_total,
-    sqrt,
     to_float64,
     to_int32,
     total,
@@ -28,24 +23,13 @@ from ..._runtime.simd.memory import (
     load,
     prefetch,
     prefetch_row,
-    read,
     read_inside,
-    readable,
     round_up,
     store,
 )
 from ..._runtime.simd.primitive import keep_rolled
-from ..._runtime.threads import Job, Tasks, bind, claim, run, run_once, threads_for
-from .tuning import PANEL, UNFILTERED_VALUES, search_work, should_transpose, unfiltered_work
-
-# A tile of `distance_table` is four rows by two registers of float64.
-_TABLE_ROWS = 4
-_TABLE_LANES = PANEL // 2
-# A task's rows stay in cache while the centres pass by.
-_TASK_VALUES = 1 << 14
-_MOST_TASK_ROWS = 64
-# What a difference costs, in multiply-adds of the filter.
-_DIFFERENCE_WORK = 4
+from ..._runtime.threads import Job, Tasks, bind, claim, run, threads_for
+from .tuning import PANEL, UNFILTERED_VALUES, should_transpose, unfiltered_work
 
 
 @inline
@@ -223,63 +207,3 @@ def _exact_costs(columns: Array, centers: Array, label: Index) -> Vector:
 def _squares(columns: Array, centers: Array, label: Index, column: Index) -> Vector:
     gaps = load(PANEL, columns, column, 0) - centers[label, column]
     return gaps * gaps
-
-
-def distance_table(data: Data, centers: Array) -> Array:
-    """(n, k) plain distances, or 1 - cosine for rows of unit length.
-
-    A tile of differences runs at about the speed of a matrix product, and nothing in it cancels.
-    """
-    (n, d), k = data.X.shape, len(centers)
-    panels = aligned_zeros((round_up(k, _TABLE_LANES) // _TABLE_LANES, d, _TABLE_LANES), np.float64)
-    panels[np.arange(k) // _TABLE_LANES, :, np.arange(k) % _TABLE_LANES] = centers
-    table, work = np.empty((n, k), data.dtype), _DIFFERENCE_WORK * search_work(n, d, k)
-    size = round_up(min(_TASK_VALUES // d + 1, _MOST_TASK_ROWS), _TABLE_ROWS)
-    job = partial(_write_table, readable(data.X), panels, data.metric.has_unit_length, table)
-    jobs = [partial(job, np.zeros((size, d))) for _ in range(threads_for(work))]
-    run_once(-(-n // size), work, jobs)
-    return table
-
-
-@kernel
-def _write_table(
-    X: Array,
-    panels: Array,
-    is_cosine: bool,
-    table: Array,
-    rows: Array,
-    tasks: Tasks,
-) -> None:
-    size, d = rows.shape
-    for task in claim(tasks):
-        block = table[task * size : (task + 1) * size]
-        for row in range(len(block)):
-            for column in range(d):
-                rows[row, column] = lane(to_float64(read(1, X, task * size + row, column)), 0)
-        for panel in range(len(panels)):
-            for top in range(0, len(block), _TABLE_ROWS):
-                tile = rows[top:]
-                first = second = third = fourth = fill(_TABLE_LANES, 0.0)
-                for column in range(np.uint64(d)):
-                    centers = load(_TABLE_LANES, panels, panel, column, 0)
-                    first = _add_square(centers - tile[0, column], first)
-                    second = _add_square(centers - tile[1, column], second)
-                    third = _add_square(centers - tile[2, column], third)
-                    fourth = _add_square(centers - tile[3, column], fourth)
-                _write_distances(first, is_cosine, block, top, panel)
-                _write_distances(second, is_cosine, block, top + 1, panel)
-                _write_distances(third, is_cosine, block, top + 2, panel)
-                _write_distances(fourth, is_cosine, block, top + 3, panel)
-
-
-@inline
-def _add_square(gaps: Vector, sums: Vector) -> Vector:
-    return multiply_add(gaps, gaps, sums)
-
-
-@inline
-def _write_distances(squares: Vector, is_cosine: bool, block: Array, row: int, panel: int) -> None:
-    if row < len(block):
-        distances = squares * 0.5 if is_cosine else sqrt(squares)
-        for number in range(min(_TABLE_LANES, block.shape[1] - panel * _TABLE_LANES)):
-            block[row, panel * _TABLE_LANES + number] = lane(distances, number)

@@ -10,6 +10,7 @@ from ..._ops.namespace import Array, ordered_sum
 from ..._ops.scatter import affordable, clusters_of
 from ..base import ClusterStats, Engine
 from .accumulator import add_rows, gaps
+from .bounds import Margins
 from .filter import Filter
 
 # Elements in a chunk's temporaries: cache-sized on the host, enough to fill a GPU elsewhere.
@@ -46,14 +47,19 @@ class PortableEngine(Engine):
 
     def update_labels(self, centers: Array) -> ClusterStats:
         data, xp, k = self.data, self.data.xp, centers.shape[0]
-        labels = self._filter.nearest(centers, self._room)
-        if not self._sums:
-            return self.set_labels(labels, self._first_anchors(centers))
+        sums, self._sums = self._sums, []  # Ctrl-C must leave none half done
+        if xp is np and data.n_problems == 1 and not (sums and self._margins):
+            self._margins = Margins(self._filter, data.X.shape[0])
+        if self._margins is None:
+            labels = self._filter.nearest(centers, self._room)
+        else:
+            labels = self._margins.nearest(centers, self.labels, self._room)
+        if not sums:
+            return self._sum_afresh(labels, self._first_anchors(centers))
         (movers,) = xp.nonzero(labels != self.labels)
         # Without float64, sums round, and so cannot be kept from pass to pass.
         if 2 * movers.shape[0] > labels.shape[0] or data.wide != xp.float64:
-            return self.set_labels(labels, self._anchors)
-        sums, self._sums = self._sums, []  # Ctrl-C must leave none half done
+            return self._sum_afresh(labels, self._anchors)
         if movers.shape[0]:
             homes = [xp.take(clusters_of(data, each, k), movers) for each in (labels, self.labels)]
             ones = xp.ones_like(movers, dtype=data.wide)
@@ -62,12 +68,9 @@ class PortableEngine(Engine):
         return self._keep(labels, sums, movers)
 
     def set_labels(self, labels: Array, anchors: Array) -> ClusterStats:
-        data, grid, self._sums = self.data, self.grid, []
-        self._anchors = grid.anchors(data, anchors)
-        clusters = clusters_of(data, labels, anchors.shape[0])
-        sums = [0.0] * (grid.offset_limbs + grid.scalar_limbs)
-        add_rows(sums, data, grid, self._anchors, None, clusters, None, self._chunk)
-        return self._keep(labels, sums, data.xp.nonzero(labels != self.labels)[0])
+        if self._margins is not None:
+            self._margins.drop(labels != self.labels)
+        return self._sum_afresh(labels, anchors)
 
     def sums(self) -> Sums:
         return tuple(self._sums)
@@ -75,7 +78,16 @@ class PortableEngine(Engine):
     def reset(self, anchors: Array | None = None) -> None:
         super().reset(anchors)
         self.labels, self._sums = self.data.put(-1, self.data.xp.int32), []
+        self._margins: Margins | None = None
         self._filter.reset()
+
+    def _sum_afresh(self, labels: Array, anchors: Array) -> ClusterStats:
+        data, grid, self._sums = self.data, self.grid, []
+        self._anchors = grid.anchors(data, anchors)
+        clusters = clusters_of(data, labels, anchors.shape[0])
+        sums = [0.0] * (grid.offset_limbs + grid.scalar_limbs)
+        add_rows(sums, data, grid, self._anchors, None, clusters, None, self._chunk)
+        return self._keep(labels, sums, data.xp.nonzero(labels != self.labels)[0])
 
     def _keep(self, labels: Array, sums: list[Array], movers: Array) -> ClusterStats:
         self.labels, self._sums = labels, sums
@@ -87,7 +99,7 @@ class PortableEngine(Engine):
         """The bytes in which a fit may keep the filter's copy of the rows."""
         data = self.data
         is_narrow = data.X.dtype not in (data.xp.float32, data.wide)  # the copy would outgrow X
-        room = 4 * self._chunk if is_narrow else _MOST_KEPT_BYTES
+        room = 16 * self._chunk if is_narrow else _MOST_KEPT_BYTES
         if data.spare_bytes is None:
             return room
         return min(room, data.spare_bytes - _ELEMENT_BYTES * self._chunk)

@@ -15,7 +15,7 @@ import numpy as np
 
 from ..._ops.data import Data
 from ..._ops.grouping import spread
-from ..._ops.namespace import Array, chunks, namespace, ordered_sum, to_host
+from ..._ops.namespace import Array, chunks, namespace, ordered_sum, squared_lengths, to_host
 from ..._ops.pairwise import SAMPLE_ROWS, median
 
 # The largest magnitude is scaled to here: float32 then holds the squared norm of any row, and
@@ -23,6 +23,8 @@ from ..._ops.pairwise import SAMPLE_ROWS, median
 _PEAK = 2.0**48
 # Centres may lie this many times beyond it. So a fit keeps one scale, even for unit centres.
 _HEADROOM = 16
+# Up to here, NumPy finds a minimum far sooner across lines than along them.
+_FEW_CENTERS = 100
 
 
 class _Block(NamedTuple):
@@ -30,8 +32,8 @@ class _Block(NamedTuple):
 
     points: Array
     """(b, rows, d + 1): the centred and scaled rows, then ones that pick up the centres' norms."""
-    allowance: Array
-    """(b * rows,): each row's share of the rounding bound."""
+    norms: Array
+    """(b * rows,): their squared lengths."""
 
 
 class _Codebook(NamedTuple):
@@ -77,9 +79,15 @@ class Filter:
     def reset(self) -> None:
         self._kept: list[_Block] = []
 
-    def nearest(self, centers: Array, room: int) -> Array:
-        """Flat labels. Blocks that fit in `room` bytes serve every such call until `reset`."""
-        data, xp, (b, n, d) = self._data, self._data.xp, self._X.shape
+    def nearest(
+        self, centers: Array, room: int, rows: Array = None, margins: Array = None
+    ) -> Array:
+        """Flat labels. Blocks that fit in `room` bytes serve every such call until `reset`.
+
+        One problem in NumPy may ask for only some ascending `rows`. Their `margins` then receive
+        the least by which any other centre is farther from them than their own.
+        """
+        data, xp, (b, _, d) = self._data, self._data.xp, self._X.shape
         centers = xp.reshape(xp.astype(centers, data.wide, copy=False), (b, -1, d))
         sizes = _extreme(xp.max, xp.abs(centers))
         reach = self.magnitudes[0, :, None, None] + math.sqrt(xp.finfo(data.wide).smallest_normal)
@@ -87,20 +95,42 @@ class Filter:
             reach, room = xp.maximum(reach, sizes), 0
         book = self._codebook(centers, _PEAK / reach)
 
-        found = []
-        for index, (problems, rows) in enumerate(
-            _tiles(b, n, self._chunk // sum(centers.shape[1:]))
-        ):
-            X = self._X[problems, rows, :]
-            room -= X.shape[0] * X.shape[1] * self._row_bytes
-            is_kept = room >= 0 and index < len(self._kept)
-            block = self._kept[index] if is_kept else self._pack(X, problems, book)
-            if room >= 0 and not is_kept:
-                self._kept.append(block)
-            labels, best, second = _two_lowest(self._scores(block, problems, book))
-            found.append((xp.astype(labels, xp.int32), second > self._limit(block, best)))
+        found, done = [], 0
+        for problems, block in self._blocks(book, room, rows):
+            labels, best, second = self._two_lowest(block, problems, book)
+            limit = self._limit(block, best)
+            found.append((xp.astype(labels, xp.int32), second > limit))
+            if margins is not None:
+                part, done = slice(done, done + len(best)), done + len(best)
+                scaled = self._margins(block, limit, second)
+                margins[part if rows is None else rows[part]] = scaled / book.scale[0, 0]
         labels, is_clear = (xp.concat(parts) for parts in zip(*found, strict=True))
-        return self._recheck(labels, ~is_clear, book)
+        return self._recheck(labels, ~is_clear, book, rows)
+
+    def _blocks(
+        self, book: _Codebook, room: int, rows: Array | None
+    ) -> Iterator[tuple[slice, _Block]]:
+        """(problems, packed rows), about a chunk at a time."""
+        (b, n, _), picked = self._X.shape, list[_Block]()
+        size = self._chunk // sum(book.centers.shape[1:])
+        for index, (problems, part) in enumerate(_tiles(b, n, size)):
+            X = self._X[problems, part, :]
+            room -= X.shape[0] * X.shape[1] * self._row_bytes
+            if room >= 0 and index == len(self._kept):
+                self._kept.append(self._pack(X, problems, book))
+            if rows is None:
+                yield problems, self._kept[index] if room >= 0 else self._pack(X, problems, book)
+                continue
+            own = rows[slice(*rows.searchsorted((part.start, part.stop)))] - part.start
+            if room >= 0:
+                points, norms = self._kept[index]
+                picked.append(_Block(points.take(own, axis=1), norms.take(own)))
+            else:
+                picked.append(self._pack(X.take(own, axis=1), problems, book))
+            if part.stop == n or 2 * sum(len(block.norms) for block in picked) >= size:
+                points, norms = zip(*picked, strict=True)
+                picked.clear()
+                yield problems, _Block(np.concat(points, axis=1), np.concat(norms))
 
     def _codebook(self, centers: Array, scale: Array) -> _Codebook:
         xp = self._data.xp
@@ -111,14 +141,13 @@ class Filter:
         return _Codebook(centers, factors, scale)
 
     def _pack(self, X: Array, problems: slice, book: _Codebook) -> _Block:
-        xp, error = self._data.xp, self._error
+        xp = self._data.xp
         scaled = xp.astype(X, self._data.wide, copy=False) - self._origin[problems, ...]
         scaled *= book.scale[problems, ...]
         scaled = xp.astype(scaled, self._narrow, copy=False)
-        norms = xp.sum(scaled * scaled, axis=2, keepdims=True)
-        share = (1 + 5 * error) / (1 - 4 * error) - (1 - error)
-        points = xp.concat((scaled, xp.ones_like(norms)), axis=2)
-        return _Block(points, xp.reshape(norms, (-1,)) * share + self._underflow)
+        norms = squared_lengths(scaled)
+        points = xp.concat((scaled, xp.ones_like(norms)[..., None]), axis=2)
+        return _Block(points, xp.reshape(norms, (-1,)))
 
     def _scores(self, block: _Block, problems: slice, book: _Codebook) -> Array:
         """(b * rows, k)."""
@@ -127,15 +156,32 @@ class Filter:
 
     def _limit(self, block: _Block, best: Array) -> Array:
         """No centre that scores above this can be the nearest."""
-        return best / (1 - 4 * self._error) + block.allowance
+        error = self._error
+        share = (1 + 5 * error) / (1 - 4 * error) - (1 - error)
+        return best / (1 - 4 * error) + (block.norms * share + self._underflow)
 
-    def _recheck(self, labels: Array, is_close: Array, book: _Codebook) -> Array:
+    def _margins(self, block: _Block, limit: Array, second: Array) -> Array:
+        """The least distance to any other centre, less the greatest distance to the best one."""
+        lower = second + ((1 - 2 * self._error) * block.norms - self._underflow)
+        upper = limit + block.norms
+        return np.sqrt(np.maximum(lower, 0)) * (1 - self._error) - np.sqrt(upper)
+
+    def _two_lowest(self, block: _Block, problems: slice, book: _Codebook) -> tuple[Array, ...]:
+        """For each row: the centre of its lowest score, that score, and the next."""
+        if self._data.xp is np and len(block.points) == 1 and book.centers.shape[1] <= _FEW_CENTERS:
+            return _two_lowest_by_center(book.factors[problems.start].T @ block.points[0].T)
+        return _two_lowest(self._scores(block, problems, book))
+
+    def _recheck(
+        self, labels: Array, is_close: Array, book: _Codebook, rows: Array | None
+    ) -> Array:
         """The close rows of the whole pass are decided together, so the host seldom waits."""
         data, xp, (b, n, d) = self._data, self._data.xp, self._X.shape
         (close,) = xp.nonzero(is_close)
         count = close.shape[0]
         if not count:
             return labels
+        close = close if rows is None else rows[close]
         # A table with as many rows for each problem. Any of its own rows may fill it up.
         owners, problems = close // n, data.arange(b)
         firsts = xp.searchsorted(owners, problems)
@@ -197,3 +243,11 @@ def _two_lowest(scores: Array) -> tuple[Array, Array, Array]:
     best = flat.take(places)
     flat[places] = xp.inf
     return labels, best, flat.take(starts + xp.argmin(scores, axis=1))  # NumPy's `min` is slower
+
+
+def _two_lowest_by_center(scores: Array) -> tuple[Array, Array, Array]:
+    """`_two_lowest` for NumPy's scores with a line for each centre."""
+    (k, n), best = scores.shape, scores.min(axis=0)
+    labels = ((scores == best).view(np.uint8) * np.arange(k, dtype=np.uint8)[:, None]).max(axis=0)
+    scores.reshape(-1)[labels * np.intp(n) + np.arange(n)] = np.inf
+    return labels, best, scores.min(axis=0)

@@ -59,6 +59,10 @@ class CompiledSparseEngine(SparseEngine):
         self._longest = int(self._lengths.max())
         self._row_values = X.nnz // X.shape[0] + _ROW_VALUES
 
+    def reset(self, anchors: Array | None = None) -> None:
+        super().reset(anchors)
+        self._offsets = np.empty(0)
+
     def _pair_sizes(self, rows: Array) -> Array:
         return np.ones_like(self._lengths[rows])
 
@@ -130,7 +134,9 @@ class CompiledSparseEngine(SparseEngine):
         )
 
     def _totals(self, sums: SparseSums) -> tuple[Array, Array, Array, Array]:
-        offsets, (scatter, weights, members) = np.empty(self._anchors.shape), join(sums.scalars).T
+        if self._offsets.shape != self._anchors.shape:
+            self._offsets = np.empty(self._anchors.shape)
+        offsets, (scatter, weights, members) = self._offsets, join(sums.scalars).T
         inputs = *sums, self.grid.offset_limbs, self._anchors
         _run(bind(write_offsets, None, *inputs, offsets), len(offsets), offsets.size)
         return offsets, scatter, weights, members
