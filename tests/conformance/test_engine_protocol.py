@@ -193,3 +193,15 @@ def test_magnitudes_are_the_largest_and_the_least_but_0(backend, dtype, place):
     X = np.full((backend.rows(70_001), 3), 9, dtype)
     X[place], X[1], X[-2, 1] = 128 if dtype.startswith("u") else -128, 0, 2
     assert to_host(backend.make_engine(X).magnitudes()).tolist() == [[128], [2]]
+
+
+@pytest.mark.only("numpy")
+def test_the_portable_engine_skips_rows_whose_bounds_hold(backend):
+    X = blobs(3000, spread=0.01)
+    engine = backend.make_engine(X)
+    engine.update_labels(X[:4])
+    engine.labels[0] = 1  # a search would put this right
+    engine.update_labels(X[4:8])
+    assert engine.labels[0] == 1
+    engine.update_labels(X[7:3:-1])
+    assert_array_equal(engine.labels, oracle.nearest(X, X[7:3:-1]))

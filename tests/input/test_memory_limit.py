@@ -1,5 +1,7 @@
 """`memory_limit` holds, from the minimum that its error states."""
 
+import re
+
 import numpy as np
 import pytest
 from limits import least_limit, working_bytes
@@ -74,3 +76,16 @@ def test_a_limit_may_be_written_as_a_float():
 def test_a_limit_that_is_no_size_is_refused(limit):
     with pytest.raises((TypeError, ValueError), match="memory_limit"):
         kmeans(blobs(), 4, memory_limit=limit)
+
+
+def test_sums_over_many_orders_of_magnitude_raise_the_minimum_and_keep_to_it():
+    X = blobs(3000, 200, 100)
+    X[:, 0] *= np.geomspace(1e-300, 1, 3000)
+    options = {"init": X[:100], "max_iter": 2}
+    with pytest.raises(ValueError, match="needs at least") as caught:
+        kmeans(X, 100, memory_limit=least_limit(kmeans, X, 100, **options), **options)
+    limit = int(re.search(r"at least (\d+)", str(caught.value))[1])
+    expected = kmeans(X, 100, **options)
+    used, result = working_bytes(kmeans, X, 100, memory_limit=limit, **options)
+    assert used <= limit
+    assert_array_equal(result.centers, expected.centers)

@@ -8,7 +8,7 @@ import oracle
 import pytest
 import scipy.sparse as sp
 from limits import least_limit
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from samples import blobs
 
 import xpkmeans
@@ -84,3 +84,11 @@ def test_a_model_is_the_same_with_and_without_them(rows, metric):
         expected = outputs()
     for found, right in zip(outputs(), expected, strict=True):
         assert_array_equal(found, right, strict=True)
+
+
+def test_a_table_of_distances_is_the_same_on_any_threads(monkeypatch):
+    monkeypatch.setattr("xpkmeans._runtime.cores.usable_cores", lambda: 3)
+    rows, model = blobs(40_000, 11, 9), xpkmeans.KMeans(9, random_state=0).fit(X)
+    table = model.transform(rows)
+    assert_allclose(table**2, oracle.squared_distances(rows, model.cluster_centers_), rtol=1e-9)
+    assert_array_equal(model.set_params(n_threads=1).transform(rows), table)

@@ -108,7 +108,7 @@ def kmeans_batched(
         converged=np.array([note.converged for note in notes]),
         n_relocated=np.array([note.n_relocated for note in notes]),
         device=place,
-        engine=notes[0].engine,
+        engine=notes[-1].engine,
     )
 
 

@@ -53,7 +53,7 @@ class Loader:
 
     def sparing_a_core(self) -> AbstractContextManager[None]:
         """For a pass beside a compiler. A BLAS whose threads lack cores is many times slower."""
-        count = sum(process is not None for process in list(self._compilers.values()))
+        count = sum(process.poll() is None for process in self._processes())
         return limited_to(max(thread_limit() - count, 1) if count else None)
 
     def load_now(self, variants: Sequence[str]) -> None:
@@ -67,16 +67,19 @@ class Loader:
         for share in (missing[first::count] for first in range(count)):
             self._start_compiler(share)
         for variant in missing:
-            if process := self._compilers[variant]:
+            if process := self._compilers.get(variant):
                 process.wait()
             self._load(variant, may_compile=True)
         self.stop_compilers()
 
     def stop_compilers(self) -> None:
-        for process in filter(None, list(self._compilers.values())):
+        for process in self._processes():
             with process:  # closes its pipe, and waits
                 process.kill()
         self._compilers.clear()
+
+    def _processes(self) -> "set[Popen[bytes]]":
+        return set(filter(None, list(self._compilers.values())))
 
     def _load_or_compile(self, variant: str, seconds: float) -> None:
         from .._runtime import cache
@@ -96,7 +99,7 @@ class Loader:
                 self._compilers |= dict.fromkeys(new, compiler.start(new))
 
     def _await_compiler(self, variant: str, seconds: float) -> None:
-        process = self._compilers[variant]
+        process = self._compilers.get(variant)
         if process is not None and process.poll() is not None:
             with process:
                 self._compilers[variant] = None
@@ -151,7 +154,7 @@ class Loader:
 
     def _after_fork_in_child(self) -> None:
         """The compilers are the parent's. An open pipe here would keep them alive after it."""
-        for process in filter(None, self._compilers.values()):
+        for process in self._processes():
             with process:  # closes the pipe
                 process.returncode = 0
         self._compilers.clear()

@@ -79,6 +79,13 @@ class Grid(NamedTuple):
         return offsets, scalars[:, SCATTER], scalars[:, WEIGHT], scalars[:, MEMBERS]
 
 
+def moves(data: Data, rows: Array, clusters: Array, before: Array) -> tuple[Array, Array, Array]:
+    """(rows, clusters, signs): each of the rows enters its cluster, and leaves the one before."""
+    xp, ones = data.xp, data.xp.ones_like(rows, dtype=data.wide)
+    homes = xp.take(clusters, rows), xp.take(before, rows)
+    return xp.concat((rows, rows)), xp.concat(homes), xp.concat((ones, -ones))
+
+
 def scalar_terms(data: Data, costs: Array, weights: Array | None) -> Array:
     """(rows, 3), with each column contiguous."""
     xp = data.xp

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from ..._ops.data import Data
-from ..._ops.exact_sums import Sums
+from ..._ops.exact_sums import Sums, moves
 from ..._ops.namespace import Array, ordered_sum
 from ..._ops.scatter import affordable, clusters_of
 from ..base import ClusterStats, Engine
@@ -25,6 +25,7 @@ class PortableEngine(Engine):
     takes_stacks = True
     _sums: list[Array]
     _anchors: Array
+    _margins: Margins | None
 
     def __init__(self, data: Data) -> None:
         super().__init__(data)
@@ -61,10 +62,9 @@ class PortableEngine(Engine):
         if 2 * movers.shape[0] > labels.shape[0] or data.wide != xp.float64:
             return self._sum_afresh(labels, self._anchors)
         if movers.shape[0]:
-            homes = [xp.take(clusters_of(data, each, k), movers) for each in (labels, self.labels)]
-            ones = xp.ones_like(movers, dtype=data.wide)
-            moves = xp.concat((movers, movers)), xp.concat(homes), xp.concat((ones, -ones))
-            add_rows(sums, data, self.grid, self._anchors, *moves, self._chunk)
+            now, before = (clusters_of(data, each, k) for each in (labels, self.labels))
+            changes = moves(data, movers, now, before)
+            add_rows(sums, data, self.grid, self._anchors, *changes, self._chunk)
         return self._keep(labels, sums, movers)
 
     def set_labels(self, labels: Array, anchors: Array) -> ClusterStats:
@@ -78,7 +78,7 @@ class PortableEngine(Engine):
     def reset(self, anchors: Array | None = None) -> None:
         super().reset(anchors)
         self.labels, self._sums = self.data.put(-1, self.data.xp.int32), []
-        self._margins: Margins | None = None
+        self._margins = None
         self._filter.reset()
 
     def _sum_afresh(self, labels: Array, anchors: Array) -> ClusterStats:
@@ -99,7 +99,7 @@ class PortableEngine(Engine):
         """The bytes in which a fit may keep the filter's copy of the rows."""
         data = self.data
         is_narrow = data.X.dtype not in (data.xp.float32, data.wide)  # the copy would outgrow X
-        room = 16 * self._chunk if is_narrow else _MOST_KEPT_BYTES
+        room = 12 * self._chunk if is_narrow else _MOST_KEPT_BYTES
         if data.spare_bytes is None:
             return room
         return min(room, data.spare_bytes - _ELEMENT_BYTES * self._chunk)

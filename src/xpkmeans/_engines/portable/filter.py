@@ -168,9 +168,11 @@ class Filter:
 
     def _two_lowest(self, block: _Block, problems: slice, book: _Codebook) -> tuple[Array, ...]:
         """For each row: the centre of its lowest score, that score, and the next."""
-        if self._data.xp is np and len(block.points) == 1 and book.centers.shape[1] <= _FEW_CENTERS:
-            return _two_lowest_by_center(book.factors[problems.start].T @ block.points[0].T)
-        return _two_lowest(self._scores(block, problems, book))
+        if self._data.xp is not np or (k := book.centers.shape[1]) > _FEW_CENTERS:
+            return _two_lowest(self._scores(block, problems, book))
+        scores = np.empty((k, *block.points.shape[:2]), self._narrow)
+        np.matmul(book.factors[problems].mT, block.points.mT, out=scores.swapaxes(0, 1))
+        return _two_lowest_by_center(scores.reshape(k, -1))
 
     def _recheck(
         self, labels: Array, is_close: Array, book: _Codebook, rows: Array | None

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..._ops import csr
 from ..._ops.data import Data
-from ..._ops.exact_sums import OFFSET, WEIGHT, Grid, Sums, scalar_terms, split
+from ..._ops.exact_sums import OFFSET, WEIGHT, Grid, Sums, moves, scalar_terms, split
 from ..._ops.namespace import Array, chunks
 from ..._ops.scatter import affordable, scatter_add
 from ..base import ClusterStats, Engine
@@ -93,8 +93,7 @@ class SparseEngine(Engine):
             return self._sum_afresh(labels)
         sums, self._sums = self._sums, None  # Ctrl-C must leave none half done
         if movers.shape[0]:
-            self._add_rows(sums, movers, labels[movers], 1.0)
-            self._add_rows(sums, movers, self.labels[movers], -1.0)
+            self._add_rows(sums, *moves(self.data, movers, labels, self.labels))
         return self._keep(labels, sums)
 
     def set_labels(self, labels: Array, anchors: Array) -> ClusterStats:
@@ -123,7 +122,7 @@ class SparseEngine(Engine):
         xp, grid, (k, d), self._sums = self.data.xp, self.grid, self._anchors.shape, None
         columns = xp.zeros((k, d, grid.offset_limbs + grid.stored_limbs))
         sums = SparseSums(columns, xp.zeros((grid.scalar_limbs, k, 3)))
-        self._add_rows(sums, self.data.arange(labels.shape[0]), labels, 1.0)
+        self._add_rows(sums, self.data.arange(labels.shape[0]), labels, xp.ones(labels.shape))
         return self._keep(labels, sums)
 
     def _keep(self, labels: Array, sums: SparseSums) -> ClusterStats:
@@ -135,10 +134,10 @@ class SparseEngine(Engine):
     def _totals(self, sums: SparseSums) -> tuple[Array, Array, Array, Array]:
         return self.grid.totals(_listed(sums, self.grid), self._anchors)
 
-    def _add_rows(self, sums: SparseSums, rows: Array, clusters: Array, sign: float) -> None:
+    def _add_rows(self, sums: SparseSums, rows: Array, clusters: Array, signs: Array) -> None:
         """Add the rows to those clusters, or with a sign of -1 take them out."""
-        data, xp, k = self.data, self.data.xp, self._anchors.shape[0]
-        weights = xp.full(rows.shape, sign) if data.weights is None else sign * data.weights[rows]
+        data, k = self.data, self._anchors.shape[0]
+        weights = signs if data.weights is None else signs * data.weights[rows]
         self._add_values(sums.columns, rows, clusters, weights)
         rounders = list(data.put(self.grid.rounders[0, : self.grid.scalar_limbs, :OFFSET]))
         for part in chunks(rows.shape[0], self._chunk):

@@ -221,6 +221,7 @@ def add_values(
     tasks: Tasks,
 ) -> None:
     """Task j adds `rows[edges[j] : edges[j + 1]]`, with their weights, to cluster j's `cells`."""
+    first, second, stored = rounders[0, OFFSET], rounders[1, OFFSET], np.uint64(offset_limbs)
     for cluster in claim(tasks):
         anchor, own = anchors[cluster], cells[cluster]
         for place in range(edges[cluster], edges[cluster + 1]):
@@ -228,19 +229,27 @@ def add_values(
             prefetch(values, upcoming)
             prefetch(columns, upcoming)
             row, weight = rows[place], weights[place]
+            share = round_to_limb(weight, rounders[0, WEIGHT])
+            # Two limbs and one of the weight are the usual number. With one limb, `low` is 0.
             for entry in range(starts[row], starts[row + 1]):
                 column = columns[entry]
                 term = (np.float64(values[entry]) - anchor[column]) * weight
-                for limb in range(np.uint64(offset_limbs)):
+                high = round_to_limb(term, first)
+                low = round_to_limb(term - high, second)
+                own[column, 0] += high
+                own[column, 1] += low
+                own[column, stored] += share
+                term = term - high - low
+                for limb in range(2, offset_limbs if term else 0):
                     keep_rolled()
                     part = round_to_limb(term, rounders[limb, OFFSET])
                     own[column, limb] += part
                     term -= part
-            for limb in range(offset_limbs, own.shape[1]):
-                part = round_to_limb(weight, rounders[limb - offset_limbs, WEIGHT])
-                weight -= part
+            for limb in range(offset_limbs + 1, own.shape[1]):
+                weight -= share
+                share = round_to_limb(weight, rounders[limb - offset_limbs, WEIGHT])
                 for entry in range(starts[row], starts[row + 1]):
-                    own[columns[entry], np.uint64(limb)] += part
+                    own[columns[entry], np.uint64(limb)] += share
 
 
 @kernel
