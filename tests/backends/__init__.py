@@ -162,8 +162,19 @@ class Torch(Backend):
 
     max_rows = 200_000
 
+    @contextlib.contextmanager
     def active(self):
-        return mock.patch.object(placement, "_has_host_arrays", lambda X: isinstance(X, np.ndarray))
+        import array_api_compat.torch as xp
+
+        def sqrt(values):
+            """Correctly rounded, as PyTorch's is on a GPU but not on the CPU."""
+            return xp.asarray(np.sqrt(values.numpy()))
+
+        with (
+            mock.patch.object(placement, "_has_host_arrays", lambda X: isinstance(X, np.ndarray)),
+            mock.patch.object(xp, "sqrt", sqrt),
+        ):
+            yield
 
     def put(self, values):
         import torch

@@ -117,3 +117,14 @@ def test_the_order_of_a_sum(backend, rng, count, n, order):
     pairs = lanes[0::2] + lanes[1::2]
     expected = sum(terms[:, whole:].T, (pairs[0] + pairs[1]) + (pairs[2] + pairs[3]))
     assert_array_equal(to_host(ordered_sum(backend.put(np.asarray(terms, order=order)))), expected)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_one_tiny_value_among_ordinary_ones(backend, dtype):
+    X = blobs(100, 9, dtype=dtype)
+    X[:, 0] = 0
+    X[5, 0] = 1e6 * np.finfo(dtype).smallest_normal
+    result = backend.kmeans(X, 4, init=X[:4], tol=0)
+    home = result.labels[5]
+    assert_allclose(result.centers[home, 0], X[5, 0] / result.counts[home], rtol=1e-6)
+    assert_same_as_numpy(backend, X, 4, init=X[:4], tol=0)

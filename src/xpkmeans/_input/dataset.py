@@ -120,10 +120,10 @@ def open_dataset(
     since `assignment` checks and scales each row by itself. For unchecked ones nothing is read from
     a device. Stacked problems, which lie end to end in X, are refused if they need scaling.
     """
-    sum_bytes = usual_value_bytes(X.is_single, weights is not None, X.is_sparse)
-    preprocessing = Preprocessing(
-        placement.fetch, X.is_single, metric, sum_bytes=sum_bytes * (purpose == "sums")
-    )
+    sum_bytes = 0
+    if purpose == "sums":
+        sum_bytes = usual_value_bytes(X.is_single, weights is not None, X.is_sparse)
+    preprocessing = Preprocessing(placement.fetch, X.is_single, metric, sum_bytes=sum_bytes)
     engine, weight_scale = load(X, placement, preprocessing, weights, k, own_bytes, n_problems)
     if centers is not None:
         centers = _import_centers(engine.data, centers, centers_name, purpose != "unchecked labels")

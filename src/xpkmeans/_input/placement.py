@@ -30,7 +30,7 @@ _ROW_CENTERS = 32
 _SCORE_COLUMNS = 8
 _OPERATIONS_PER_CORE_SECOND = 1e11
 _PORTABLE_OPERATIONS_PER_SECOND = 2e10
-_STORED_VALUE_COLUMNS = 10
+_STORED_VALUE_COLUMNS = 10  # what a value of a sparse matrix counts as
 # What starting CuPy, CUDA and the cached kernels takes beyond starting Numba.
 _GPU_START_SECONDS = 1.0
 _UPLOAD_BYTES_PER_SECOND = 6e9
@@ -92,9 +92,8 @@ def is_faster_on_gpu(X: Source, k: int, passes: int) -> bool:
     n, d = X.shape
     operations = passes * n * (k + _ROW_CENTERS) * (d + _SCORE_COLUMNS)
     core_seconds = operations / _OPERATIONS_PER_CORE_SECOND
-    gpu_seconds = (
-        _GPU_CALL_SECONDS + passes * _GPU_PASS_SECONDS + X.nbytes / _UPLOAD_BYTES_PER_SECOND
-    )
+    upload_seconds = X.nbytes / _UPLOAD_BYTES_PER_SECOND
+    gpu_seconds = _GPU_CALL_SECONDS + passes * _GPU_PASS_SECONDS + upload_seconds
     found, is_started = gpu.findings, bool(gpu.findings.cards)
     found.core_seconds += core_seconds
     # A short script would notice the counting of cores.
@@ -230,11 +229,8 @@ def _host_engine(X: Source, k: int, n_problems: int, is_portable: bool) -> type[
 
 
 def _portable_seconds(X: Source, k: int, passes: int) -> float:
+    """To within a factor of two or so."""
     n, d = X.shape
     values = n * d if X.n_stored is None else _STORED_VALUE_COLUMNS * X.n_stored
-    return (
-        max(passes, 1)
-        * (values + n * _SCORE_COLUMNS)
-        * (k + _ROW_CENTERS)
-        / _PORTABLE_OPERATIONS_PER_SECOND
-    )
+    operations = max(passes, 1) * (values + n * _SCORE_COLUMNS) * (k + _ROW_CENTERS)
+    return operations / _PORTABLE_OPERATIONS_PER_SECOND

@@ -35,9 +35,9 @@ class HostEngine(Engine):
 
     @staticmethod
     def gains_from_overlap(n: int, d: int, k: int, n_threads: int) -> bool:
-        return bool(loader.loaded) and compiled_engine("float32").gains_from_overlap(
-            n, d, k, n_threads
-        )
+        if not loader.loaded:  # the portable engine's BLAS has threads of its own
+            return False
+        return compiled_engine("float32").gains_from_overlap(n, d, k, n_threads)
 
     @property
     def name(self) -> str:  # type: ignore[override]

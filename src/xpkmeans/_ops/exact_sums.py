@@ -30,6 +30,9 @@ have, for each limb of the weights, the (k, d) weights of the rows that store ea
 SCATTER, WEIGHT, MEMBERS, OFFSET = range(4)
 """The columns of `Grid.rounders`. The first three are also those of the scalars."""
 
+USUAL_LIMBS = 4
+"""Any more are there for a few extreme values, so it pays to check whether terms reach them."""
+
 _DOUBLE_BITS, _SINGLE_BITS = 53, 24
 _LEAST_EXPONENT = -1074
 _LEAST_NORMAL = 2.0**-1022

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._ops.exact_sums import MEMBERS, OFFSET, SCATTER, WEIGHT, Grid, Sums
+from ..._ops.exact_sums import MEMBERS, OFFSET, SCATTER, USUAL_LIMBS, WEIGHT, Grid, Sums
 from ..._ops.formulas import round_to_limb
 from ..._ops.namespace import Array, chunks
 from ..._runtime.jit import Index, callable_in_kernels, inline, kernel
@@ -17,6 +17,7 @@ from ..._runtime.simd.arithmetic import (
     lane,
     lane_numbers,
     minimum,
+    to_bits,
     to_float64,
     vector_of,
     where,
@@ -89,6 +90,8 @@ def _add_row(
         part = round_to_limb(terms, load(_SCALARS, limbs.rounders, limb, 0))
         store(load(_SCALARS, cells, cluster, place) + part, cells, cluster, place)
         terms, place = terms - part, place + _SCALARS
+        if limb >= USUAL_LIMBS and not to_bits(terms != 0):
+            break
 
 
 @inline
@@ -96,12 +99,15 @@ def _add_offsets(
     terms: Vector, limbs: _Limbs, cells: Array, cluster: Index, place: np.intp
 ) -> np.intp:
     """Returns the place after their limbs."""
+    end = place + limbs.n_offset * LANES
     for limb in range(np.uint64(limbs.n_offset)):
         keep_rolled()
         part = round_to_limb(terms, limbs.rounders[limb, OFFSET])
         store(load(LANES, cells, cluster, place) + part, cells, cluster, place)
         terms, place = terms - part, place + LANES
-    return place
+        if limb >= USUAL_LIMBS and not to_bits(terms != 0):
+            break
+    return end
 
 
 @kernel

@@ -1,12 +1,13 @@
 """The engines for any array API namespace. They need no compiler.
 
 A pass scores blocks of rows against all centres by one matrix product. Rows whose two best scores
-are within the product's rounding bound are rechecked by direct differences. No bounds are kept
-from pass to pass, but the sums change only by the rows that moved.
+are within the product's rounding bound are rechecked by direct differences. On the host,
+Hamerly's bounds skip rows. The sums change only by the rows that moved.
 
 engine       the protocol; start here
 filter       nearest centres
-accumulator  the cluster statistics
+bounds       the rows that need no search
+accumulator  the exact sums
 tiny         the same for tiny jobs on the host, in the fewest NumPy calls
 """
 

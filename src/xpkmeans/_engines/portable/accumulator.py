@@ -1,10 +1,11 @@
 """The portable engine's exact sums and costs, a chunk of rows at a time."""
 
-import itertools
 from collections.abc import Iterator
 
+import numpy as np
+
 from ..._ops.data import Data
-from ..._ops.exact_sums import OFFSET, Grid, scalar_terms, split
+from ..._ops.exact_sums import OFFSET, USUAL_LIMBS, Grid, scalar_terms, split
 from ..._ops.namespace import Array, chunks, ordered_sum
 from ..._ops.scatter import scatter_add
 
@@ -38,9 +39,11 @@ def add_rows(
             split(offsets, [rounders[:, limb, OFFSET:] for limb in range(grid.offset_limbs)]),
             split(scalars, [rounders[:, limb, :OFFSET] for limb in range(grid.scalar_limbs)]),
         )
-        for index, terms in enumerate(itertools.chain(*limbs)):
-            change = scatter_add(clusters[part], terms, k, data.spare_bytes, is_exact=True)
-            sums[index] = sums[index] + change
+        for first, parts in zip((0, grid.offset_limbs), limbs, strict=True):
+            for limb, terms in enumerate(parts):
+                if limb < USUAL_LIMBS or xp is not np or terms.any():
+                    change = scatter_add(clusters[part], terms, k, data.spare_bytes, is_exact=True)
+                    sums[first + limb] = sums[first + limb] + change
 
 
 def gaps(

@@ -85,7 +85,9 @@ class PortableEngine(Engine):
         data, grid, self._sums = self.data, self.grid, []
         self._anchors = grid.anchors(data, anchors)
         clusters = clusters_of(data, labels, anchors.shape[0])
-        sums = [0.0] * (grid.offset_limbs + grid.scalar_limbs)
+        offsets = data.xp.zeros_like(self._anchors)
+        scalars = data.xp.zeros((anchors.shape[0], 3), dtype=data.wide, device=data.device)
+        sums = [offsets] * grid.offset_limbs + [scalars] * grid.scalar_limbs
         add_rows(sums, data, grid, self._anchors, None, clusters, None, self._chunk)
         return self._keep(labels, sums, data.xp.nonzero(labels != self.labels)[0])
 
