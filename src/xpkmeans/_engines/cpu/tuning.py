@@ -37,7 +37,7 @@ MAX_FUSED_ITERATIONS = 255
 SCAN_VALUES = 1 << 16
 """Values in a task of a plain pass over X: long enough for the hardware to prefetch."""
 
-SHARDS_PER_THREAD = 4
+SHARDS_PER_THREAD = 8
 """Enough for a thread that is late to leave its work to the others."""
 SHARD_SUMS = 1 << 17
 """The most sums in all shards together, since every iteration adds them up."""
