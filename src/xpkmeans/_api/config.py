@@ -19,7 +19,7 @@ def precompile() -> None:
     """Load the CPU's kernels for every dtype now, after compiling those that are not cached.
 
     No call needs this: it runs on the portable engine until its kernels are ready. Use it to build
-    an image, or before a timing. With an empty cache it takes about a minute of one core.
+    an image, or before a timing. With an empty cache it takes some 40 s on two cores.
 
     Examples
     --------

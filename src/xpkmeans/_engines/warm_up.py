@@ -14,7 +14,8 @@ from .cpu.quantiser import Calibration
 from .sparse.compiled import CompiledSparseEngine
 
 ROWS = np.random.default_rng(0).integers(1, 100, (512, 16))
-"""Enough columns for one centre to count as few, and rows for two to have neighbours listed."""
+"""This shape reaches the kernels that `cpu.tuning` chooses by size: with one centre, the labeller
+of long rows; with two, that of short rows, and the search for each centre's neighbours."""
 
 
 def warm_up_dense(data: Data, rule: UpdateRule) -> None:

@@ -26,6 +26,8 @@ _FOREGROUND_SECONDS = 10.0
 
 
 class Loader:
+    """This process's loaded variants, its compilers, and the work that decides when to add one."""
+
     def __init__(self) -> None:
         self.loaded: set[str] = set()
         self.spent: defaultdict[str, float] = defaultdict(float)
@@ -108,7 +110,7 @@ class Loader:
             self._load(variant, may_compile=True)
 
     def _load(self, variant: str, may_compile: bool = False) -> None:
-        """Ctrl-C would leave Numba broken, and only the main thread gets it. So another loads."""
+        """Load the variant and wait. Never on the main thread, where Ctrl-C could break Numba."""
         if threading.current_thread() is threading.main_thread():
             other = ThreadPoolExecutor(1, "xpkmeans-loader")
             loading = other.submit(Context().run, self._load_here, variant, may_compile)

@@ -7,8 +7,9 @@ from .filter import Filter
 
 # With more of the rows in doubt, picking them out takes longer than searching them all.
 _MOST_PICKED = 0.6
+# Margins are updated in blocks of this many rows, so that the temporaries stay in cache.
 _CACHED_ROWS = 1 << 13
-# Far more than float64 can round a drift by, and the least whose square is not lost.
+# Drifts are rounded up for float64's error, and for differences whose squares underflow.
 _ROUND_UP, _LEAST_DRIFT = 1 + 2.0**-30, 2.0**-500
 
 
@@ -27,6 +28,7 @@ class Margins:
             drifts = np.sqrt(squared_lengths(centers - before)) * _ROUND_UP + _LEAST_DRIFT
             drifts += _largest_of_others(drifts)
             for part in chunks(len(labels), _CACHED_ROWS):
+                # Labels are in range, and "wrap" spares NumPy the check.
                 self._margins[part] -= drifts.take(labels[part], mode="wrap")
             (rows,) = np.nonzero(self._margins <= 0)
         if rows is None or len(rows) > _MOST_PICKED * len(labels):

@@ -107,7 +107,7 @@ def _select(
 class ShardedEngine(Engine):
     data: ShardedData
     _call: Call
-    """The last that set the anchors."""
+    """The present anchors, with their grid and epoch. Each pass adds its centres to a copy."""
 
     def __init__(self, data: ShardedData) -> None:
         super().__init__(data)
@@ -197,7 +197,7 @@ def _add(earlier: tuple[Array, ...], later: tuple[Array, ...]) -> tuple[Array, .
 
 
 def _ask(shard: Shard, method: str, *arguments: Any) -> tuple[Any, None]:
-    return carry(getattr(shard.engine, method)(*carry(arguments, shard.rows)), shard.part), None
+    return _apply(lambda engine, *own: getattr(engine, method)(*own), shard, *arguments)
 
 
 def _apply(function: Callable[..., Any], shard: Shard, *arguments: Any) -> tuple[Any, None]:
