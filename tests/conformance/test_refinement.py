@@ -103,6 +103,31 @@ def test_a_minimum_is_left_despite(backend, start_from, refine, twist):
     oracle.assert_sound(X, result, weights)
 
 
+@pytest.mark.large
+def test_a_cluster_that_scatters_over_the_others_is_found(backend, start_from, rng):
+    truth = np.repeat(np.arange(9), [150] * 8 + [12])
+    means = np.concatenate((3 * rng.normal(size=(8, 40)), np.zeros((1, 40))))
+    means *= 18 / np.linalg.norm(means, axis=1, keepdims=True).clip(1)
+    X = rng.normal(means[truth])
+    start_from(np.concatenate((means[:8], X[:1])))
+    assert len(set(backend.kmeans(X, 9, refine=False).labels[-12:].tolist())) > 3
+    result = backend.kmeans(X, 9)
+    oracle.assert_same_partition(result.labels, truth)
+    assert_array_equal(
+        result.centers, xpkmeans.kmeans(X, 9, engine="portable", random_state=0).centers
+    )
+
+
+@pytest.mark.only("cpu")
+@pytest.mark.parametrize("seed", range(8))
+def test_mixtures_of_unequal_sizes_in_many_columns(backend, seed):
+    rng = np.random.default_rng(seed)
+    d, spread = [(32, 0.6), (128, 1.0), (384, 1.3), (768, 1.6)][seed % 4]
+    truth = np.repeat(np.arange(40), (30 * 10 ** rng.random(40)).astype(int))
+    X = rng.normal(rng.normal(size=(40, d))[truth], spread).astype("float32")
+    oracle.assert_same_partition(backend.kmeans(X, 40, random_state=seed).labels, truth)
+
+
 def test_a_start_of_the_callers_is_refined_only_on_request(backend):
     X = grid(2, 60)
     plain = backend.kmeans(X, 4, init=trap(X, 4, 1), refine=False)
@@ -114,7 +139,7 @@ def test_a_start_of_the_callers_is_refined_only_on_request(backend):
 
 @pytest.mark.only("cpu", "numpy")
 def test_unstructured_rows_get_no_trial(backend, rng, monkeypatch):
-    X = rng.normal(size=(3000, 32))
+    X = rng.random((3000, 32))
     plain = backend.kmeans(X, 20, refine=False)
     monkeypatch.delattr("xpkmeans._algorithm.refinement.search.Search.attempt")
     oracle.assert_same_bits(backend.kmeans(X, 20), plain)

@@ -20,6 +20,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from samples import blobs
 
 from xpkmeans import assign, kmeans
+from xpkmeans._algorithm.sampling import sample_sizes
 from xpkmeans._engines.sharded import cluster
 from xpkmeans._input import budget
 
@@ -129,7 +130,7 @@ def test_only_sums_and_a_few_rows_travel(monkeypatch):
     for init in ("auto", rows[:6] + 50):
         kmeans(chunked(rows, 100_000), 6, init=init, random_state=0, max_iter=20)
     sizes = [value.size for value in sent if isinstance(value, np.ndarray)]
-    assert sum(sizes) < len(rows) / 5
+    assert sum(sizes) < sample_sizes(*rows.shape, 6)[-1] * 2 + 5000 < rows.size / 5
 
 
 @pytest.mark.parametrize("fault", ["twice", "pickled"])

@@ -260,7 +260,7 @@ def test_results_on_a_gpu_stay_there(machine, monkeypatch):
         rows = sparse.fetched(sp.csr_matrix(X), cupy.asarray).tocoo()
     result = kmeans(rows, 5, random_state=0)
     assert (result.device, result.centers.device.id, result.labels.device.id) == ("cuda:1", 1, 1)
-    assert max(machine.reads) < 100
+    assert max(machine.reads) <= 12**2  # a table of merges
     from_host = kmeans(sp.csr_array(X), 5, random_state=0, device="cuda")
     assert (from_host.device, type(from_host.centers)) == ("cuda:0", np.ndarray)
     assert_array_equal(from_host.labels, to_host(result.labels))

@@ -3,6 +3,7 @@
 from .._ops.csr import row_values
 from .._ops.grouping import COPY_ELEMENTS
 from .._ops.pairwise import TABLE_ELEMENTS
+from .refinement.breathing import misfit_shape, most_added
 from .refinement.merging import MOST_MERGED
 from .restarts import FitOptions
 from .seeding.greedy import pool_size
@@ -14,9 +15,12 @@ _LLOYD_ROW = 28
 _SEEDING_ROW = 44
 _DEEP_ROW = 72
 _LINE_ROW = 320
+_SAMPLED_ROW = 96
 WEIGHT_ROW = 24
 # Bytes for each of the k x d values: centres, statistics and their temporaries.
 _CENTER_VALUE = 96
+# The same for a centre that a breath adds, with what the engine holds for it.
+_ADDED_VALUE = 300
 # Bytes for each value of a table of distances, or of rows that are taken out of X.
 _TABLE_VALUE = 48
 
@@ -26,11 +30,16 @@ def assign_bytes(n: int, d: int, k: int, is_weighted: bool = False) -> int:
 
 
 def fit_bytes(
-    n: int, d: int, options: FitOptions, is_weighted: bool, n_stored: int | None = None
+    n: int,
+    d: int,
+    options: FitOptions,
+    is_weighted: bool,
+    is_single: bool,
+    n_stored: int | None = None,
 ) -> int:
     k, init, is_deep = options.k, options.seeding, options.refine is True
     width = row_values(n, d, n_stored)
-    row, values = _LLOYD_ROW, min(COPY_ELEMENTS // 2, n * width)
+    row, values, extra = _LLOYD_ROW, min(COPY_ELEMENTS // 2, n * width), 0
     if init == "auto" and (count := count_seeds(n, d, n_stored, k)) > k:
         k, values = count, max(values, count * count)
     if init is not None:
@@ -42,10 +51,22 @@ def fit_bytes(
         values = max(
             values, min(TABLE_ELEMENTS, max(max(96 * width, 2 * d) * (k // 2 + 3), 3 * k * k))
         )
+        n_misfits, n_seeds = misfit_shape(n, d, options.k)
+        extra = _ADDED_VALUE * max(most_added(options.k), n_seeds) * d
+        extra += _sample_bytes(n_misfits, width, is_single)
+    if head_start := options.head_start(n, d, n_stored):
+        extra += _sample_bytes(head_start.n_rows, width, is_single)
     if is_deep:
         row, k = _LINE_ROW if d == 1 else _DEEP_ROW, 2 * k
-        values = max(values, min(TABLE_ELEMENTS // 2, n * (k + d)), min(k, MOST_MERGED) ** 2 // 3)
+        values = max(values, min(TABLE_ELEMENTS // 2, n * (k + d)), min(k, MOST_MERGED) ** 2 // 2)
     if init == "k-means||":
         # A round's candidates are dense, and all are in the form of a sample.
         k = max(k, 32) * (1 + -(-7 * width // d))
-    return (row + WEIGHT_ROW * is_weighted) * n + _CENTER_VALUE * k * d + _TABLE_VALUE * values
+    return (
+        (row + WEIGHT_ROW * is_weighted) * n + _CENTER_VALUE * k * d + _TABLE_VALUE * values + extra
+    )
+
+
+def _sample_bytes(n_rows: int, width: int, is_single: bool) -> int:
+    """Rows that are gathered from shards are copied twice."""
+    return n_rows * (2 * width * (4 if is_single else 8) + _SAMPLED_ROW)

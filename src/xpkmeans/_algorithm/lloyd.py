@@ -5,13 +5,16 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
-from .._engines.base import Engine, Lookahead, Update
+from .._engines.base import Engine, Lookahead, Update, apply_rule
 from .._ops.data import PerRow
 from .._ops.formulas import has_converged
 from .._ops.namespace import Array, share
 from .._ops.pairwise import TIE
 from .empty import REPAIRS
 from .update import MeanRule, make_precise, update_for
+
+DEFAULT_TOL = 2e-5
+"""The largest to end within 0.2% of scikit-learn's default inertia (`python -m benchmarks tol`)."""
 
 Watch: TypeAlias = Callable[[Array, list[float]], bool]
 """(an iteration's centres, the distortions so far) -> whether to stop."""
@@ -25,6 +28,8 @@ class Rules(NamedTuple):
     on_empty: str
     assignment: Assignment | None = None
     """For one problem only."""
+    is_brief: bool = False
+    """Whether the iteration that meets `tol` only labels, which spares the run a pass."""
 
 
 @dataclass(slots=True)
@@ -51,8 +56,12 @@ class Run:
         return len(self.distortion) < rules.max_iter and not (self.converged or self.is_stopped)
 
 
-def lloyd(engine: Engine, centers: Array, runs: dict[int, Run], rules: Rules) -> Update:
+def lloyd(
+    engine: Engine, centers: Array, runs: dict[int, Run], rules: Rules, first: Update | None = None
+) -> Update:
     """Carry the runs, by problem, from `centers` to their ends. Returns the last update.
+
+    `first` is the first iteration's update, if the engine has just made it.
 
     Stacked problems share every pass and every read. A repair does not, so a stacked run that meets
     an empty cluster is left unlabelled at the centres that gave it, to go on by itself.
@@ -62,7 +71,7 @@ def lloyd(engine: Engine, centers: Array, runs: dict[int, Run], rules: Rules) ->
         while pending:
             if b > 1:
                 rule.restrict_to({p for p, run in pending.items() if run.goes_on(rules)})
-            update = _iterate(engine, centers, rule, pending, rules)
+            update, first = first or _iterate(engine, centers, rule, pending, rules), None
             centers = update.centers
             for p, run in list(pending.items()):
                 must_leave = b > 1 and update.problems[p].n_empty
@@ -74,6 +83,13 @@ def lloyd(engine: Engine, centers: Array, runs: dict[int, Run], rules: Rules) ->
     finally:
         engine.finish()
     return update
+
+
+def iterate_once(engine: Engine, centers: Array) -> Update:
+    """A `first` iteration for `lloyd`."""
+    rule = MeanRule(engine.data)
+    engine.reset()
+    return make_precise(engine, rule, apply_rule(rule, engine.update_labels(centers), centers))
 
 
 def _iterate(
@@ -111,6 +127,9 @@ def _conclude(engine: Engine, run: Run, update: Update, problem: int, rules: Rul
     if history and final.n_empty == found.n_empty:
         run.is_labelled = found.n_moved == 0
         run.converged = has_converged(history[-1], final.distortion, found.n_moved, rules.tol)
+        if rules.is_brief and run.converged and not found.n_empty:
+            run.is_labelled = True
+            return update.centers
     # The same partition has the same means. Keeping their bits keeps the labels exact.
     history.append(history[-1] if run.is_labelled else final.distortion)
     if run.watch is not None:

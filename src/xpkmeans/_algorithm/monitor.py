@@ -75,6 +75,10 @@ class Monitor:
         """Whether `report` can have any effect."""
         return self.is_watched or self._cancelled is not None
 
+    def for_samples(self) -> "Monitor":
+        """One that shows nothing, since the caller hears only of all rows."""
+        return Monitor(self._export_centers, self._export_distortion, cancelled=self._cancelled)
+
     def begin(self, phase: str, start: int) -> None:
         self._phase, self._start = phase, start
         if self._bar is not None:

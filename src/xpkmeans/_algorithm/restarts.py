@@ -10,13 +10,14 @@ from .._ops.data import Data, PerRow
 from .._ops.namespace import Array, share, to_host
 from .._ops.pairwise import TIE
 from .._ops.scatter import clusters_of, count_labels
+from .head_start import HeadStart, choose_head_start
 from .lloyd import Rules, Run, lloyd
 from .metrics import fill_zero_rows
 from .monitor import Monitor
+from .refinement.breathing import mend
 from .refinement.deep import search_deeply
 from .refinement.line import solve_line
 from .refinement.search import Search
-from .refinement.swaps import swap_centers
 from .seeding import RANDOM_SEEDINGS, SEEDINGS
 
 
@@ -30,6 +31,12 @@ class FitOptions(NamedTuple):
     """Stacked problem p has `seed + p`."""
     refine: Literal["auto"] | bool
     rules: Rules
+    is_tol_auto: bool = False
+
+    def head_start(self, n: int, d: int, n_stored: int | None) -> HeadStart | None:
+        """Only the default start has one, and not for plain Lloyd."""
+        is_default = self.seeding == "auto" and self.refine is not False
+        return choose_head_start(n, d, n_stored, self.k) if is_default else None
 
 
 class Fit(NamedTuple):
@@ -101,7 +108,18 @@ def _fit_start(
     b, live = len(monitors), {p: one for p, one in enumerate(monitors) if not one.stopped}
     is_random = options.seeding is not None or options.refine is True
     rngs = {p: np.random.default_rng((options.seed + p, start)) for p in live if is_random}
-    if options.seeding is None:
+    (n, d), rules, first = engine.data.X.shape, options.rules, None
+    head_start = options.head_start(n, d, engine.data.n_stored) if b == 1 else None
+    least_gain: float | None = rules.tol
+    if head_start:
+        if options.is_tol_auto and options.refine == "auto":
+            rules = rules._replace(tol=head_start.tol, is_brief=True)
+            least_gain = head_start.least_gain
+        live[0].begin("seeding", start)
+        with engine.favoured():
+            first = head_start.start(engine, options.k, rules, live[0], rngs[0])
+        centers = first.before
+    elif options.seeding is None:
         centers = share(starts, start, options.n_init)
     else:
         seeds = {}
@@ -115,8 +133,9 @@ def _fit_start(
     for p, monitor in live.items():
         monitor.begin("lloyd", start)
         runs[p] = Run(monitor.report if monitor.is_needed else None, monitor.is_watched)
-    engine.reset()
-    update = lloyd(engine, centers, runs, options.rules)
+    if first is None:
+        engine.reset()
+    update = lloyd(engine, centers, runs, rules, first)
     anchors = update.stats.anchors
     fits = _split_stack(engine, update, runs) if b > 1 else {}
     for p, run in runs.items():
@@ -126,11 +145,11 @@ def _fit_start(
         if b > 1:
             run.is_labelled = False  # on its own engine
             own.reset(share(anchors, p, b))
-            update = lloyd(own, run.centers, {0: run}, options.rules)
-        search = Search(own, run, update, options.rules, live[p])
-        if _is_refined(options, run):
+            update = lloyd(own, run.centers, {0: run}, rules)
+        search = Search(own, run, update, rules, live[p], least_gain or 0.0)
+        if _is_refined(options, run) and least_gain is not None:
             live[p].begin("refine", start)
-            _refine(search, rngs[p] if options.refine is True else None)
+            _refine(search, rngs[p], is_deep=options.refine is True)
         own.reset()  # makes room for the labels
         fits[p] = _as_fit(search)
     return {p: fits[p] for p in live}
@@ -142,12 +161,12 @@ def _is_refined(options: FitOptions, run: Run) -> bool:
     return options.refine is True or (is_default and run.converged)
 
 
-def _refine(search: Search, rng: np.random.Generator | None) -> None:
-    """Repair clear local minima. With random numbers, go on to search deeply."""
-    swap_centers(search)
-    if rng and search.data.X.shape[1] == 1:
+def _refine(search: Search, rng: np.random.Generator, is_deep: bool) -> None:
+    with search.engine.favoured():
+        mend(search, rng)
+    if is_deep and search.data.X.shape[1] == 1:
         solve_line(search)
-    elif rng:
+    elif is_deep:
         search_deeply(search, rng)
 
 

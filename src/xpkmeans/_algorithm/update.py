@@ -83,6 +83,11 @@ def make_precise(engine: Engine, rule: MeanRule, update: Update) -> Update:
     return update
 
 
+def errors_about(data: Data, stats: ClusterStats, centers: Array) -> Array:
+    """Each cluster's sum of squares about any centre that is near its anchor."""
+    return _errors(data, stats, centers)[0]
+
+
 def _means(data: Data, stats: ClusterStats, before: Array) -> Array:
     xp = data.xp
     if blocks := _blocks(data, stats, before):

@@ -18,7 +18,6 @@ from .._ops.namespace import Array
 from .._ops.warnings import warn
 from . import options
 from .kmeans import (
-    DEFAULT_TOL,
     Request,
     check_request,
     open_for_fit,
@@ -37,7 +36,7 @@ def kmeans_batched(
     init: Any = "auto",
     n_init: int = 1,
     max_iter: int = 300,
-    tol: float = DEFAULT_TOL,
+    tol: Literal["auto"] | float = "auto",
     refine: Literal["auto"] | bool = "auto",
     sample_weight: Any = None,
     metric: Literal["euclidean", "cosine"] = "euclidean",
@@ -147,8 +146,12 @@ def _fit_stack(
     batch: Batch, request: Request, placement: Placement, problems: range
 ) -> Part | None:
     (_, n, d), k = batch.X.shape, request.options.k
+    if request.options.head_start(n, d, None):  # it leaves too few passes to share
+        return None
     # One problem may be at work alone, while each start's fits are held for all of them.
-    own_bytes = fit_bytes(n, d, request.options, batch.weights is not None)
+    own_bytes = fit_bytes(
+        n, d, request.options, batch.weights is not None, batch.outline().is_single
+    )
     own_bytes += len(problems) * (request.options.n_init + 1) * assign_bytes(n, d, k)
     part = batch.part(problems)
     stack = open_stack(part, placement, request.metric, k, own_bytes, centers_name="init")

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._algorithm.empty import REPAIRS
 from .._algorithm.footprint import fit_bytes
-from .._algorithm.lloyd import Rules
+from .._algorithm.lloyd import DEFAULT_TOL, Rules
 from .._algorithm.monitor import Callback, Monitor
 from .._algorithm.restarts import Fit, FitOptions, count_starts, fit
 from .._algorithm.seeding import SEEDINGS
@@ -22,9 +22,6 @@ from .._ops.warnings import warn
 from . import options
 from .result import KMeansResult
 
-DEFAULT_TOL = 2e-5
-"""The largest to end within 0.2% of scikit-learn's default inertia (`python -m benchmarks tol`)."""
-
 _TYPICAL_ITERATIONS = 25
 
 
@@ -36,7 +33,7 @@ def kmeans(
     init: Any = "auto",
     n_init: int = 1,
     max_iter: int = 300,
-    tol: float = DEFAULT_TOL,
+    tol: Literal["auto"] | float = "auto",
     refine: Literal["auto"] | bool = "auto",
     sample_weight: Any = None,
     metric: Literal["euclidean", "cosine"] = "euclidean",
@@ -62,9 +59,10 @@ def kmeans(
         Random starts to try. The one of lowest inertia wins.
     max_iter : int
         The most iterations of one Lloyd run.
-    tol : float
+    tol : "auto" or float
         Stop when the distortion falls by less than this share of itself. A run also stops when no
-        label changes, which is the only rule at 0.
+        label changes, which is the only rule at 0. "auto" is 2e-5, and looser where a large job has
+        already converged on samples or among nearby centres.
     refine : "auto" or bool
         False is plain Lloyd. "auto" repairs clear local minima if `init` is "auto". True searches
         deeply for the optimum.
@@ -142,9 +140,10 @@ def check_request(
     k = options.integer("k", k, n, "the number of rows in X")
     seeding, starts = check_init(init, (*batch, k, d))
     n_init = options.integer("n_init", n_init)
+    is_tol_auto = isinstance(tol, str) and tol == "auto"
     rules = Rules(
         options.integer("max_iter", max_iter),
-        options.tolerance(tol),
+        DEFAULT_TOL if is_tol_auto else options.tolerance(tol),
         options.choice("on_empty", on_empty, REPAIRS),
     )
     seed = options.seed(0 if seeding is None and random_state is None else random_state)
@@ -152,7 +151,7 @@ def check_request(
         raise TypeError(f"callback must be a function of one argument or None, not {callback!r}")
     n_init = count_starts(seeding, n_init) if seeding else 1
     return Request(
-        FitOptions(k, seeding, n_init, seed, options.refinement(refine), rules),
+        FitOptions(k, seeding, n_init, seed, options.refinement(refine), rules, is_tol_auto),
         starts,
         options.metric(metric),
         callback,
@@ -181,7 +180,7 @@ def run_fit(
 def open_for_fit(
     X: Source, weights: Array | None, request: Request, placement: Placement
 ) -> Dataset:
-    own_bytes = fit_bytes(*X.shape, request.options, weights is not None, X.n_stored)
+    own_bytes = fit_bytes(*X.shape, request.options, weights is not None, X.is_single, X.n_stored)
     return open_dataset(
         X, placement, request.metric, request.options.k, own_bytes,
         weights=weights, centers=request.starts, centers_name="init",

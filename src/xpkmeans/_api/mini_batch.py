@@ -167,7 +167,9 @@ def _work_bytes(
     """What the algorithm holds for so many of the rows."""
     n, d = X.shape
     n_stored = X.rows.nnz * n_rows // n if X.is_sparse else None
-    return fit_bytes(n_rows, d, settings.without_iterations(seeding), weights is not None, n_stored)
+    return fit_bytes(
+        n_rows, d, settings.without_iterations(seeding), weights is not None, X.is_single, n_stored
+    )
 
 
 def _row_bytes(X: Source) -> int:

@@ -3,9 +3,11 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Protocol
 
+from .._ops.csr import take_rows
 from .._ops.data import Data, PerRow
 from .._ops.exact_sums import Grid, Sums, choose_grid
 from .._ops.namespace import Array, to_host
@@ -228,9 +230,19 @@ class Engine(ABC):
         anchors, self._next_anchors = self._next_anchors, None
         return centers if anchors is None else anchors
 
+    def favoured(self) -> AbstractContextManager[object]:
+        """A context for work that is mostly passes. Array operations then leave them the cores."""
+        return nullcontext()
+
     def subset(self, rows: Array, weights: Array | None) -> "Engine":
         """An engine for some prepared rows that are in memory on the same device."""
         return type(self)(self.data.subset(rows, weights))
+
+    def select(self, indexes: Array) -> "Engine":
+        """A `subset` of its own rows, with their weights."""
+        data = self.data
+        weights = None if data.weights is None else data.at(data.weights, indexes)
+        return self.subset(take_rows(data, indexes), weights)
 
     def map_shards(self, function: Callable[..., Any], *arguments: Any) -> PerRow:
         """Call `function` on each shard's engine, and leave the results there as per-row values."""

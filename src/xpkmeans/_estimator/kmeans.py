@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from .._algorithm.monitor import Iteration
 from .._api import options
-from .._api.kmeans import DEFAULT_TOL, check_request, run_fit
+from .._api.kmeans import check_request, run_fit
 from .base import CenterModel, weights_for
 
 _UNINFORMED_STARTS = 10
@@ -41,7 +41,7 @@ class KMeans(CenterModel):
         init: Any = "auto",
         n_init: int | str = "auto",
         max_iter: int = 300,
-        tol: float = DEFAULT_TOL,
+        tol: float | str = "auto",
         verbose: int = 0,
         random_state: Any = None,
         copy_x: bool = True,

@@ -1,5 +1,6 @@
 """Puts X on an engine: whole, streamed in chunks, or where Dask has it."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -7,9 +8,12 @@ import array_api_compat as compat
 import numpy as np
 
 from .._engines.base import Engine
+from .._engines.portable import PortableEngine
 from .._engines.sharded.engine import ShardedData, ShardedEngine
 from .._engines.sharded.shard import Opener, Outline, Shard, Shards
 from .._engines.sharded.stream import SkippingEngine, Stream
+from .._engines.sparse import SparseEngine, portable_engine
+from .._kernels.engine import HostEngine
 from .._ops.data import Data
 from .._ops.namespace import Array, to_host
 from .._ops.upload import Uploader
@@ -67,7 +71,15 @@ def load(
     if weights is not None:
         sharded = replace(sharded, weights=sharded.map(_weights))
     can_skip = chunking.can_skip and data.xp is np
-    return (SkippingEngine if can_skip else ShardedEngine)(sharded), weight_scale
+    kind = SkippingEngine if can_skip else ShardedEngine
+    return kind(sharded, _engine_for_samples(placement, data)), weight_scale
+
+
+def _engine_for_samples(placement: Placement, data: Data) -> Callable[[Data], Engine]:
+    """Samples stay with the centres, which may be on the host while the shards go to GPUs."""
+    if placement.engine in (PortableEngine, SparseEngine):
+        return portable_engine
+    return HostEngine if data.xp is np else placement.engine
 
 
 def _weights(part: Data) -> Array:

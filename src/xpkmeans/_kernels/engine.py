@@ -2,6 +2,7 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from typing import Any, ClassVar
 
 from .._engines.base import ClusterStats, Engine, Lookahead, Update, UpdateRule
@@ -11,7 +12,7 @@ from .._ops.data import Data, PerRow
 from .._ops.exact_sums import Grid, Sums
 from .._ops.namespace import Array
 from .._ops.pairwise import distance_table
-from .._runtime.cores import limited_to, thread_limit
+from .._runtime.cores import limited_to, serial_blas, thread_limit
 from .loader import loader
 from .variants import compiled_engine, variant_of
 
@@ -94,6 +95,9 @@ class HostEngine(Engine):
         super().reset(anchors)
         self._anchors = None
         self._engine.reset(anchors)
+
+    def favoured(self) -> AbstractContextManager[object]:
+        return serial_blas() if self._is_compiled else super().favoured()
 
     def _summed(self, stats: ClusterStats) -> ClusterStats:
         self._anchors = stats.anchors

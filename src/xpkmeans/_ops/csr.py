@@ -118,6 +118,14 @@ def take_sparse(data: Data, indexes: Array) -> Sample:
     return Sample(build(values, columns, starts, shape), places)
 
 
+def take_rows(data: Data, indexes: Array) -> Array | Csr:
+    """Copies of the given rows, which are sparse if samples stay so."""
+    if not stays_sparse(data):
+        return data.take(indexes)
+    distinct, places = take_sparse(data, indexes)
+    return distinct[places]
+
+
 def _stored(part: Data, indexes: Array) -> tuple[Array, Array, Array]:
     """The values, columns and lengths of those of the rows that are in this shard."""
     indexes = indexes - part.first_row

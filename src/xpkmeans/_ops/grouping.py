@@ -1,11 +1,14 @@
 """Sorting, grouping and look-up, from what the array API has: it cannot scatter."""
 
+import itertools
+
 import numpy as np
 
 from . import csr
-from .csr import row_values, stays_sparse, take_sparse
+from .csr import row_values, stays_sparse, take_rows
 from .data import Data
-from .namespace import Array, chunks, namespace
+from .namespace import Array, chunks, namespace, to_host
+from .scatter import count_labels
 
 COPY_ELEMENTS = 1 << 16
 """Values in the rows that are compared at a time, unless k x d is more."""
@@ -15,6 +18,19 @@ def sort_by(data: Data, indexes: Array, key: Array) -> Array:
     """`indexes`, stably sorted by `key[index]`."""
     xp = data.xp
     return xp.take(indexes, xp.argsort(xp.take(key, indexes), stable=True))
+
+
+def sort_labels(data: Data, labels: Array, k: int) -> Array:
+    """The stable order of labels below k. Short ones sort in linear time."""
+    xp = data.xp
+    return xp.argsort(xp.astype(labels, xp.int16) if k < 1 << 15 else labels, stable=True)
+
+
+def group_by(data: Data, labels: Array, k: int) -> list[tuple[int, Array]]:
+    """Each label that occurs, ascending, with the ascending indexes that have it."""
+    order = sort_labels(data, labels, k)
+    runs = enumerate(itertools.pairwise([0, *to_host(count_labels(labels, k)).cumsum().tolist()]))
+    return [(label, order[start:stop]) for label, (start, stop) in runs if start < stop]
 
 
 def first_of_each(data: Data, indexes: Array, key: Array) -> Array:
@@ -55,10 +71,8 @@ def _differ(data: Data, rows: Array, others: Array) -> Array:
 
 
 def _values(data: Data, rows: Array) -> Array | csr.Csr:
-    if not stays_sparse(data):
-        return data.xp.astype(data.take(rows), data.wide, copy=False)
-    distinct, places = take_sparse(data, rows)
-    return distinct[places]
+    values = take_rows(data, rows)
+    return values if stays_sparse(data) else data.xp.astype(values, data.wide, copy=False)
 
 
 def look_up(data: Data, queries: Array, keys: Array, values: Array, default: Array) -> Array:

@@ -43,6 +43,11 @@ def limited_to(n_threads: int | None) -> Iterator[None]:
         n_threads_option.reset(token)
 
 
+def serial_blas() -> contextlib.AbstractContextManager[None]:
+    """For small matrix products between kernels. The BLAS's threads would spin on their cores."""
+    return _blas.limited_to(1)
+
+
 @functools.cache  # joblib reads several files each time
 def _count_cores(affinity: int | None) -> int:
     """`affinity` is only the key: the cores are counted again when it changes."""

@@ -1,6 +1,6 @@
 """Ways out of a local minimum. Each proposes centres to a `search`, which keeps the best.
 
-swaps   the default: a centre that `merging` frees goes where `splitting` pays
-deep    `refine=True`: breathing k-means, random swaps, and `hartigan`'s moves
-line    the exact optimum for one column
+breathing   the default: add the centres that `splitting` and `misfits` propose, then `merging`
+deep        `refine=True`: random breaths and swaps, and `hartigan`'s moves
+line        the exact optimum for one column
 """

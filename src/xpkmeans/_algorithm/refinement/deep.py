@@ -12,8 +12,8 @@ from ..._engines.base import Update
 from ..._ops.namespace import Array
 from ..._ops.per_row import draw, spaced
 from ..update import update_for
+from .breathing import settle_and_merge
 from .hartigan import move_rows
-from .merging import MOST_MERGED, merge_down
 from .search import Search
 
 # The search ends after this many trials in a row without a clear gain.
@@ -68,6 +68,7 @@ def _polish(search: Search, update: Update) -> None:
 
 # A breath adds up to this share of k. More would amount to a fresh start.
 _DEEPEST_BREATH = 0.5
+_MOST_ADDED = 512
 # Enough for the added centres to show whether they are of use.
 _INHALING_ITERATIONS = 5
 
@@ -77,12 +78,10 @@ def breathe(search: Search, rng: np.random.Generator) -> Array:
     data, centers = search.data, search.best.centers
     k = centers.shape[0]
     depth = int(rng.integers(max(int(_DEEPEST_BREATH * k), 2))) + 1
-    added = _costly_rows(search, min(depth, data.X.shape[0] - k, MOST_MERGED // 4), rng)
-    rules = search.rules._replace(max_iter=min(search.rules.max_iter, _INHALING_ITERATIONS))
-    search.engine.reset()
-    update = search.explore(data.xp.concat((centers, added)), rules)[1]
-    search.engine.reset()
-    return data.xp.astype(merge_down(data, update.centers, update.stats.weights, k), data.dtype)
+    added = _costly_rows(search, min(depth, data.X.shape[0] - k, _MOST_ADDED), rng)
+    return settle_and_merge(
+        search.engine, data.xp.concat((centers, added)), k, _INHALING_ITERATIONS
+    )
 
 
 def swap_at_random(search: Search, rng: np.random.Generator) -> Array:

@@ -1,101 +1,121 @@
-"""Merges of two clusters into one, at Ward's cost (1963): the rise in their sum of squares."""
+"""Ward's method (1963): merge the two clusters whose sum of squares rises least, again and again.
 
-from collections.abc import Iterator
+The host does it on a table of those costs. Of many clusters, only those in one cell merge.
+"""
+
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from ..._engines.base import Engine
 from ..._ops.data import Data
-from ..._ops.grouping import disjoint
+from ..._ops.grouping import group_by
 from ..._ops.namespace import Array, chunks, to_host
-from ..._ops.pairwise import TABLE_ELEMENTS, Points, tiny
-from ..._ops.scatter import scatter_add
+from ..._ops.pairwise import Points, tiny
+from ..cells import divide
+from ..update import update_for
 
-MOST_MERGED = 2048
-"""The most clusters in the table of `merge_down`."""
+MOST_MERGED = 1400
+"""The most clusters in one table."""
+_CELL_SIZE = 400
 
 
 class Merges(NamedTuple):
-    """Pairs of clusters, cheapest first. No cluster is in two of them."""
+    """Each joins the group of its leaver to that of its keeper, which has the lower index."""
 
-    keepers: Array
-    leavers: Array
-    costs: Array
-
-
-def cheapest_merges(data: Data, centers: Array, weights: Array, most: int) -> Merges:
-    """At least one merge, and at most `most`."""
-    xp = data.xp
-    partners, costs = _cheapest(data, centers, weights)
-    # A pair is mostly listed from both its ends.
-    ones = xp.argsort(costs, stable=True)[: min(2 * most, costs.shape[0])]
-    ones = ones[disjoint(data, ones, xp.take(partners, ones))]
-    ones = ones[: min(most, ones.shape[0])]
-    others = xp.take(partners, ones)
-    # In order of index, since rounding decides from which end a pair comes first.
-    return Merges(xp.minimum(ones, others), xp.maximum(ones, others), xp.take(costs, ones))
+    keepers: NDArray[np.intp]
+    leavers: NDArray[np.intp]
+    costs: NDArray[np.float64]
 
 
-def joint_means(data: Data, centers: Array, weights: Array, merges: Merges) -> Array:
-    """The centre of each merged pair."""
-    xp, (keepers, leavers, _) = data.xp, merges
-    joint = xp.take(weights, keepers) + xp.take(weights, leavers)
-    share = xp.astype(xp.take(weights, leavers) / (joint + tiny(data)), data.dtype)[:, None]
-    kept, left = xp.take(centers, keepers, axis=0), xp.take(centers, leavers, axis=0)
-    return (1 - share) * kept + share * left
+def merge_down(engine: Engine, centers: Array, weights: Array, k: int) -> Array:
+    """The k centres that are left, in the dtype of centres. Of many, at most half may go."""
+    merges = cheapest_merges(engine, centers, weights, centers.shape[0] - k)
+    return merged_means(engine, centers, weights, merges)[0]
 
 
-def merge_down(data: Data, centers: Array, weights: Array, k: int) -> Array:
-    """The k centres that Ward's method leaves: the cheapest pair merges, again and again.
+def cheapest_merges(engine: Engine, centers: Array, weights: Array, count: int) -> Merges:
+    """The first `count` merges, cheapest first."""
+    data, xp, k = engine.data, engine.data.xp, centers.shape[0]
+    if k <= MOST_MERGED:
+        return cheapest_of([ward(data, centers, weights, count)], count)
+    cells, trees = divide(engine, centers, _CELL_SIZE), []
+    for _, members in group_by(data, cells.homes, cells.pivots.shape[0]):
+        for part in chunks(members.shape[0], MOST_MERGED):
+            some = xp.take(centers, members[part], axis=0), xp.take(weights, members[part])
+            (keepers, leavers, costs), places = ward(data, *some, count), to_host(members[part])
+            trees.append(Merges(places[keepers], places[leavers], costs))
+    return cheapest_of(trees, count)
 
-    The host does this on one table, of at most `MOST_MERGED` clusters. Of more, it takes those that
-    have the cheapest partners. So there must be fewer merges than that.
+
+def cheapest_of(trees: Iterable[Merges], count: int) -> Merges:
+    keepers, leavers, costs = map(np.concat, zip(*trees, strict=True))
+    order = np.argsort(costs, kind="stable")[:count]
+    return Merges(keepers[order], leavers[order], costs[order])
+
+
+def merged_means(
+    engine: Engine, centers: Array, weights: Array, merges: Merges
+) -> tuple[Array, NDArray[np.intp]]:
+    """The centres after the merges, and the first old index in each."""
+    data, xp, groups = engine.data, engine.data.xp, np.arange(centers.shape[0])
+    groups[merges.leavers] = merges.keepers
+    while (groups != (higher := groups[groups])).any():
+        groups = higher
+    firsts, groups = np.unique_inverse(groups)
+    # By exact sums, since the means become anchors and must have the same bits everywhere.
+    points = engine.subset(centers, weights / xp.max(weights) / 2)
+    anchors = points.data.rows(data.put(firsts))
+    return update_for(points, data.put(groups, xp.int32), anchors).centers, firsts
+
+
+def ward(data: Data, centers: Array, weights: Array, count: int) -> Merges:
+    """Merges of a few clusters, among which are the first `count`.
+
+    Two clusters that are each other's cheapest partners stay so whatever else merges (Murtagh,
+    1983). So each round merges many such pairs.
     """
-    xp, count = data.xp, centers.shape[0]
-    masses, groups = to_host(weights) + tiny(data), np.arange(count)
-    listed = groups.copy()
-    if count > MOST_MERGED:
-        listed = np.sort(np.argsort(to_host(_cheapest(data, centers, weights)[1]))[:MOST_MERGED])
-    some = (xp.take(values, data.put(listed.tolist()), axis=0) for values in (centers, weights))
-    costs = np.concat([to_host(table) for table in merge_costs(data, *some)])
-    groups[listed] = listed[_ward_groups(np.maximum(costs, costs.T), masses[listed], count - k)]
-    groups = np.unique_inverse(groups).inverse_indices
-    shares = data.put((masses / np.bincount(groups, masses)[groups]).tolist(), data.wide)
-    return scatter_add(data.put(groups.tolist()), shares[:, None] * centers, k)
+    masses, clusters = to_host(weights).astype(float) + tiny(data), np.arange(centers.shape[0])
+    table = to_host(Points(data, centers).distances_among(data.arange(len(masses))))
+    table = np.maximum(table, table.T, dtype=float)
+    table /= np.add.outer(1 / masses, 1 / masses)
+    table[clusters, clusters] = np.inf
+    partners, costs = table.argmin(axis=1), np.full(len(masses), np.inf)
+    keepers_of, count = clusters.copy(), min(count, len(masses) - 1)
+    while count:
+        least = table[clusters, partners]
+        first = least.argmin()
+        partners[partners[first]] = first  # ties may have left no mutual pair
+        is_due = (partners[partners] == clusters) & (clusters < partners) & (least < np.inf)
+        # No merge that costs more than `count` others, made or due, can be among the first.
+        limit = np.partition(np.where(is_due, least, costs), count - 1)[count - 1]
+        if least[first] == np.inf or np.count_nonzero(costs <= least[first]) >= count:
+            break
+        is_due &= least <= limit
+        keepers, leavers = clusters[is_due], partners[is_due]
+        keepers_of[leavers], costs[leavers] = keepers, least[keepers]
+        _update_table(table, masses, keepers, leavers)
+        is_due[leavers] = True
+        partners[leavers], is_due = leavers, is_due[partners] & (costs == np.inf)
+        partners[is_due] = table[is_due].argmin(axis=1)
+    (leavers,) = np.nonzero(costs < np.inf)
+    return Merges(keepers_of[leavers], leavers, costs[leavers])
 
 
-def _ward_groups(costs: Array, masses: Array, n_merges: int) -> Array:
-    """For each cluster, the lowest index in its group. It overwrites the table and the masses."""
-    clusters, partners = np.arange(len(masses)), costs.argmin(axis=1)
-    groups = clusters.copy()
-    for _ in range(n_merges):
-        one = costs[clusters, partners].argmin()
-        keeper, leaver = sorted((one, partners[one]))
-        # Lance and Williams's formula for Ward's cost.
-        joint = masses[keeper] + masses[leaver] + masses
-        row = sum((masses[old] + masses) / joint * costs[old] for old in (keeper, leaver))
-        costs[keeper] = costs[:, keeper] = row - masses / joint * costs[keeper, leaver]
-        costs[leaver] = costs[:, leaver] = costs[keeper, keeper] = np.inf
-        # A merged cluster is never a cheaper partner than both its parts.
-        is_stale = (partners == keeper) | (partners == leaver) | (clusters == keeper)
-        partners[is_stale] = costs[is_stale].argmin(axis=1)
-        partners[leaver] = leaver
-        masses[keeper] += masses[leaver]
-        groups[groups == leaver] = keeper
-    return groups
+def _update_table(table: Array, masses: Array, keepers: Array, leavers: Array) -> None:
+    """Lance and Williams's formula: for the pairs against all clusters, then against each other."""
+    kept, left, cost = masses[keepers, None], masses[leavers, None], table[keepers, leavers, None]
 
+    def joint(to_keeper: Array, to_leaver: Array, others: Array) -> Array:
+        total = kept + left + others
+        parts = (kept + others) / total * to_keeper, (left + others) / total * to_leaver
+        return parts[0] + parts[1] - others / total * cost
 
-def _cheapest(data: Data, centers: Array, weights: Array) -> tuple[Array, ...]:
-    """Each cluster's cheapest partner, and the cost of merging with it."""
-    xp, tables = data.xp, merge_costs(data, centers, weights)
-    cheapest = [(xp.argmin(table, axis=1), xp.min(table, axis=1)) for table in tables]
-    return tuple(map(xp.concat, zip(*cheapest, strict=True)))
-
-
-def merge_costs(data: Data, centers: Array, weights: Array) -> Iterator[Array]:
-    """The (k, k) table, a few lines at a time. Its diagonal is infinite."""
-    k = centers.shape[0]
-    points, clusters, lightness = Points(data, centers), data.arange(k), 1 / (weights + tiny(data))
-    for part in chunks(k, TABLE_ELEMENTS // k):
-        table = points.distances_among(clusters[part]) / (lightness[part, None] + lightness)
-        yield data.xp.where(clusters[part, None] == clusters, data.xp.inf, table)
+    lines = joint(table[keepers], table[leavers], masses)
+    among = joint(lines[:, keepers].T, lines[:, leavers].T, (kept + left).T)
+    lines[:, keepers], lines[:, leavers] = np.maximum(among, among.T), np.inf
+    masses[keepers] += masses[leavers]
+    table[keepers], table[:, keepers], table[:, leavers] = lines, lines.T, np.inf
+    table[leavers] = np.inf

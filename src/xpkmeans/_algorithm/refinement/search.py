@@ -9,6 +9,7 @@ from ..._ops.namespace import Array
 from ..._ops.per_row import copy
 from ..lloyd import Rules, Run, lloyd
 from ..monitor import Monitor
+from ..update import errors_about
 
 # An attempt that ends in the same minimum differs by rounding, or by where `tol` stopped it.
 _LEAST_GAIN = 1e-9
@@ -35,11 +36,20 @@ class Solution:
 
 class Search:
     def __init__(
-        self, engine: Engine, run: Run, last: Update, rules: Rules, monitor: Monitor
+        self,
+        engine: Engine,
+        run: Run,
+        last: Update,
+        rules: Rules,
+        monitor: Monitor,
+        least_gain: float,
     ) -> None:
-        """Begin with a run that has just ended on `engine`, and its last update."""
+        """Begin with a run that has just ended on `engine`, and its last update.
+
+        An attempt must lower the inertia by the share `least_gain`.
+        """
         self.engine, self.data, self.rules, self.monitor = engine, engine.data, rules, monitor
-        self.best = self._solution(run, last)
+        self.best, self.least_gain = self._solution(run, last), least_gain
         self.distortion, self.n_relocated = run.distortion, run.n_relocated
 
     @property
@@ -64,7 +74,7 @@ class Search:
 
     def attempt(self, centers: Array, rules: Rules) -> bool:
         """Explore from `centers`, and keep the outcome if its inertia is lower."""
-        target = self.best.inertia * (1 - max(rules.tol, _LEAST_GAIN))
+        target = self.best.inertia * (1 - max(min(rules.tol, self.least_gain), _LEAST_GAIN))
         run, last = self.explore(centers, rules, target)
         if run.distortion[-1] >= target:
             return False
@@ -79,7 +89,10 @@ class Search:
 
     def _solution(self, run: Run, last: Update) -> Solution:
         data, labels = self.data, self.engine.labels
-        inertia = self.engine.inertia(run.centers)
+        errors = errors_about(data, last.stats, run.centers)
+        inertia = float(data.xp.sum(errors))
+        if 2 * inertia <= last.problems[0].scatter:  # then more than a bit has cancelled
+            inertia = self.engine.inertia(run.centers)
         # The engine's next run may overwrite these.
         labels = data.map(copy, labels)
         members, weights, errors = (

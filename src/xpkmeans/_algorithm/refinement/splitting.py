@@ -5,14 +5,17 @@ from typing import NamedTuple
 from ..._ops import csr
 from ..._ops.csr import row_values, stays_sparse, take_sparse
 from ..._ops.data import Data, PerRow
+from ..._ops.grouping import look_up, sort_labels
 from ..._ops.namespace import Array, chunks, running_totals, squared_lengths
 from ..._ops.pairwise import TABLE_ELEMENTS, tiny
 
-# Enough rows to see two groups in a cluster, or as few as must do where rows are very long.
+# Enough rows to see two groups in a cluster, or fewer where rows are very long or clusters small.
 _MOST_ROWS = 96
 _LEAST_ROWS = 8
 # Two distinct groups part at once.
 _ITERATIONS = 2
+# Any split of a sample saves about this many rows' costs, which the whole cluster would not.
+_CHANCE_ROWS = 1.5
 # Irrational, so that no sample lies just between two rows, where rounding would choose.
 _PHASE = 3**-0.5
 
@@ -95,7 +98,7 @@ def estimate_splits(data: Data, labels: PerRow, k: int, clusters: Array) -> Spli
     """None of the `clusters` may be empty."""
     (n, d), measure = data.X.shape, SparseGaps if stays_sparse(data) else Gaps
     table_rows = TABLE_ELEMENTS // row_values(n, d, data.n_stored)
-    size = min(max(table_rows, _LEAST_ROWS), _MOST_ROWS)
+    size = min(max(min(table_rows, 2 * n // k), _LEAST_ROWS), _MOST_ROWS)
     samples = sample_clusters(data, labels, k, clusters, size)
     parts = chunks(clusters.shape[0], min(table_rows // size, TABLE_ELEMENTS // d))
     splits = [_two_means(data, measure(data, samples[part, :])) for part in parts]
@@ -117,7 +120,7 @@ def _two_means(data: Data, gaps: Gaps) -> Splits:
         far = total / xp.where(n_far > 0, n_far, 1.0)
         near = total / xp.where(n_far < size, n_far - size, -1.0)
     saved = xp.sum(total * (far - near), axis=(1, 2))
-    shares = saved / (xp.sum(costs, axis=(1, 2)) + tiny(data))
+    shares = saved / (xp.sum(costs, axis=(1, 2)) + tiny(data)) - _CHANCE_ROWS / size
     return Splits(shares, (middle + near)[:, 0, :], (middle + far)[:, 0, :])
 
 
@@ -143,11 +146,10 @@ def sample_clusters(data: Data, labels: PerRow, k: int, clusters: Array, size: i
 
 def _list_members(part: Data, labels: Array, k: int, clusters: Array) -> _Members:
     xp = part.xp
-    is_asked = xp.any(part.arange(k)[:, None] == clusters, axis=1)
+    is_asked = look_up(part, part.arange(k), clusters, clusters, -part.arange(k) - 1) >= 0
     (rows,) = xp.nonzero(xp.take(is_asked, labels))
     keys = xp.take(labels, rows)
-    keys = xp.astype(keys, xp.int16) if k < 1 << 15 else keys  # short keys sort in linear time
-    order = xp.argsort(keys, stable=True)
+    order = sort_labels(part, keys, k)
     rows, keys = xp.take(rows, order), xp.take(keys, order)
     wanted = xp.astype(clusters, keys.dtype)
     starts, ends = xp.searchsorted(keys, wanted), xp.searchsorted(keys, wanted, side="right")

@@ -11,20 +11,23 @@ from ..._engines.base import Engine
 from ..._ops.csr import row_values
 from ..._ops.namespace import Array
 from ..._ops.per_row import first_cluster, total
-from ..lloyd import Rules, Run, lloyd
-from ..refinement.merging import MOST_MERGED, merge_down
+from ..refinement.breathing import settle_and_merge
 from ..update import update_for
 from .greedy import WIDE_COLUMNS
 from .plus_plus import greedy_plus_plus, lower_costs
 
-_SETTLING = Rules(max_iter=2, tol=0.0, on_empty="farthest")
+_MOST_SEEDS = 2048
 # Any nearer to the mean, seeds that are outliers would no longer keep a cluster to themselves.
 _LEAST_TRUST = 1 / 4
 
 
+def is_wide_and_sparse(n: int, d: int, n_stored: int | None) -> bool:
+    return d > WIDE_COLUMNS and row_values(n, d, n_stored) < d
+
+
 def count_seeds(n: int, d: int, n_stored: int | None, k: int) -> int:
-    is_thinned = k > 1 and d > WIDE_COLUMNS and row_values(n, d, n_stored) < d
-    return max(min(2 * k, n, MOST_MERGED), k) if is_thinned else k
+    is_thinned = k > 1 and is_wide_and_sparse(n, d, n_stored)
+    return max(min(2 * k, n, _MOST_SEEDS), k) if is_thinned else k
 
 
 def auto_seeds(engine: Engine, k: int, rng: np.random.Generator) -> Array:
@@ -33,14 +36,7 @@ def auto_seeds(engine: Engine, k: int, rng: np.random.Generator) -> Array:
     seeds = greedy_plus_plus(engine, count, rng)
     if count == k:
         return seeds
-    seeds = _shrunk(engine, seeds)
-    settled = lloyd(engine, seeds, {0: Run()}, _SETTLING)
-    centers, weights = settled.centers, settled.stats.weights
-    del seeds, settled
-    engine.reset()
-    centers = merge_down(data, centers, weights, k)
-    centers = data.metric.project(data, centers, data.rows(data.arange(1)))
-    return data.xp.astype(centers, data.dtype, copy=False)
+    return settle_and_merge(engine, _shrunk(engine, seeds), k)
 
 
 def _shrunk(engine: Engine, seeds: Array) -> Array:

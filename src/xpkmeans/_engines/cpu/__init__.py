@@ -10,10 +10,11 @@ An accumulator then updates the cluster statistics from the rows that moved. Ker
 nothing, and the number of threads never changes a bit. docs/cpu-engine.md derives the bounds.
 
 engine         the engine protocol; start here
-labeller       a pass over X, built from the next four
+labeller       a pass over X, built from the next five
 bounds         stage 1
 quantiser      the filter's coordinates and error bounds
 codebook       the centres, packed for the filter
+sketch         stage 1 in a first pass over many centres
 search         stages 2 and 3
 exact          float64 distances, and labels without the filter for small jobs
 accumulator    the cluster statistics

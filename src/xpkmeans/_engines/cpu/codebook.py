@@ -132,10 +132,10 @@ def group_centers(centers: Array, calibration: Calibration, group_size: int) -> 
     squares = np.einsum("ij,lj", points, -2 * landmarks)
     squares += squared_lengths(points)[:, None]
     squares += squared_lengths(landmarks)
-    return _bisect(np.nan_to_num(np.sqrt(np.abs(squares)), posinf=0), group_size)
+    return bisect(np.nan_to_num(np.sqrt(np.abs(squares)), posinf=0), group_size)
 
 
-def _bisect(profiles: Array, group_size: int) -> Array:
+def bisect(profiles: Array, group_size: int) -> Array:
     """Halves every run of rows that is longer than a group by 2-means, all runs at once."""
     labels, edges = np.arange(len(profiles)), np.array([0, len(profiles)])
     while (sizes := edges[1:] - edges[:-1]).max() > group_size:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._ops.namespace import Array
+from ..._runtime.cores import serial_blas
 from ..._runtime.jit import kernel
 from ..._runtime.simd.arithmetic import lane_numbers, minimum
 from ..._runtime.simd.memory import LANES, SWEEP, aligned_zeros, store
@@ -26,6 +27,20 @@ from .search import (
     search_all,
     search_panels,
 )
+from .sketch import (
+    Directions,
+    Sketches,
+    SketchScratch,
+    bound_panels,
+    choose_directions,
+    keep_bounds,
+    new_sketch_scratch,
+    new_sketches,
+    no_sketches,
+)
+from .tuning import PANEL
+
+_NO_BOUNDS = np.empty((0, 0, 0), np.float32)
 
 
 def new_labels(n: int) -> Array:
@@ -109,9 +124,14 @@ class FilteredLabeller:
         self.budgets[:] = k + self._allowance * n * tuning.INITIAL_BUDGET_SHARE
         self._has_bounds[0] = False
         words, threads, spare = word_layout(quantiser, d)[0], len(self.budgets), self._spare
-        self._layout = layout = tuning.choose_layout(n, words, k, threads, keeps_bounds, spare)
+        directions = None
+        if quantiser.error and tuning.may_sketch(n, d, k):
+            with serial_blas():
+                directions = choose_directions(self.centers, self._calibration)
+        layout = tuning.choose_layout(n, words, k, threads, keeps_bounds, spare, bool(directions))
+        self._layout = layout
         self._is_grouped = keeps_bounds and k > layout.group_size and tuning.should_group(n, d, k)
-        book, rows = self._new_book(), layout.block_rows
+        book, rows = self._new_book(directions), layout.block_rows
         self._n_blocks, n_groups = -(-n // rows), len(book.panel_drift)
         bounds = new_bounds(self._n_blocks, rows, n_groups) if keeps_bounds else None
         points = new_points(self._n_blocks, rows, d, quantiser) if layout.keeps_points else None
@@ -124,25 +144,59 @@ class FilteredLabeller:
                 aligned_zeros((LANES, LANES)),
                 new_columns(book),
                 new_panel_scratch(rows * layout.by_panel, book),
+                new_sketch_scratch(0, no_sketches(book)),
+                _NO_BOUNDS,
                 budget,
             )
             for budget in self.budgets
         ]
-        return self._use(book)
+        fits = self._use(book)
+        self._next_pass = self._sketched_pass(directions) if fits and directions else None
+        return fits
 
-    def _new_book(self) -> PackedCodebook:
+    def _sketched_pass(self, directions: Directions) -> Job:
+        """A first pass in which each panel has its own bounds, whatever the groups that follow."""
+        book, rows = self._book, self._layout.block_rows
+        with serial_blas():
+            sketches = new_sketches(directions, book)
+        spaces = [
+            space._replace(
+                lower=new_bounds(1, rows, len(book.panels))[1],
+                sketching=new_sketch_scratch(rows, sketches),
+                kept=space.lower if self._keeps_bounds else _NO_BOUNDS,
+            )
+            for space in self._workspaces
+        ]
+        by_panel = book._replace(group_at=np.arange(len(book.group_at), dtype=np.uint32) // PANEL)
+        return self._pass_job(by_panel, sketches, spaces)
+
+    def _pass_job(
+        self, book: PackedCodebook, sketches: Sketches | None, spaces: list["Workspace"]
+    ) -> Job:
+        known = self._layout.by_panel, self._layout.keeps_points, self._has_bounds, self._allowance
+        shared = PassArguments(*known, self._labels, self._previous, self._costs)
+        arguments = (self._X.dtype, book.points.dtype), self._X, self._quantiser, book, sketches
+        return Job(
+            self._n_blocks,
+            self.work,
+            [bind(label_blocks, *arguments, shared, own) for own in spaces],
+        )
+
+    def _new_book(self, directions: Directions | None = None) -> PackedCodebook:
         """A codebook whose previous centres are at infinity, which voids any bounds."""
         size, centers = self._layout.group_size, self.centers
         earlier, order = centers, np.arange(len(centers))
         if self._keeps_bounds:
             earlier = np.full(centers.shape, np.inf)
-        if self._is_grouped:
+        if directions:
+            order = directions.order
+        elif self._is_grouped:
             order = group_centers(centers, self._calibration, size)
         return blank_codebook(centers, earlier, order, self._quantiser, size)
 
     def _use(self, book: PackedCodebook) -> bool:
         """Bind the kernels to `book`, and return `_pack_centers()`."""
-        X, quantiser, layout, spaces = self._X, self._quantiser, self._layout, self._workspaces
+        X, quantiser, spaces = self._X, self._quantiser, self._workspaces
         self._book, variant = book, (X.dtype, book.points.dtype)
         k, d = self.centers.shape
         work = 4 * tuning.reading_work(k, d)  # to measure, pack, copy and transpose
@@ -151,10 +205,8 @@ class FilteredLabeller:
             bind(write_panels, variant, quantiser, *outputs, space.found.close, space.squares)
             for space in spaces[: threads_for(work, self._keeps_bounds)]
         ]
-        known = layout.keeps_points, self._has_bounds, self._allowance
-        shared = PassArguments(layout.by_panel, *known, self._labels, self._previous, self._costs)
-        calls = [bind(label_blocks, variant, X, quantiser, book, shared, own) for own in spaces]
-        self.jobs = [Job(len(book.panels), work, packing), Job(self._n_blocks, self.work, calls)]
+        labelling = self._pass_job(book, no_sketches(book) if quantiser.error else None, spaces)
+        self.jobs = [Job(len(book.panels), work, packing), labelling]
         is_hamerly = self._keeps_bounds and len(book.panel_drift) == 1
         if is_hamerly and tuning.should_find_neighbours(len(X), d, k):
             self.jobs.insert(1, neighbours_job(quantiser, book))
@@ -187,7 +239,8 @@ class FilteredLabeller:
 
     def _pass(self) -> bool:
         """Label all rows. False if the quantiser has proved too coarse."""
-        run(self.jobs[-1])
+        job, self._next_pass = self._next_pass or self.jobs[-1], None
+        run(job)
         self._n_passes, self._has_bounds[0] = self._n_passes + 1, True
         return not self._is_coarse()
 
@@ -204,6 +257,9 @@ class Workspace(NamedTuple):
     squares: Array
     columns: Array
     scratch: PanelScratch
+    sketching: SketchScratch
+    kept: Array
+    """Receives the bounds by group, where `lower` is only scratch for those by panel."""
     budget: Array
     """`[0]`: the exact distances left for rechecks. Below 0 the quantiser is too coarse."""
 
@@ -229,13 +285,14 @@ def label_blocks(
     X: Array,
     quantiser: Quantiser,
     book: PackedCodebook,
+    sketches: Sketches | None,
     shared: PassArguments,
     space: Workspace,
     tasks: Tasks,
 ) -> None:
     """A task is one block. A first pass skips the remaining blocks once its budget is spent."""
     found, size = space.found, len(space.lowest)
-    has_bounds = shared.has_bounds[0]
+    has_bounds, is_sketched = shared.has_bounds[0], len(space.sketching.columns) > 0
     for task in claim(tasks):
         if space.budget[0] < 0 and not has_bounds:
             continue
@@ -248,7 +305,7 @@ def label_blocks(
             count,
             has_bounds,
             space.upper[bounds],
-            space.lower[bounds],
+            space.lower[task % len(space.lower)],
             space.lowest,
             space.points[points],
             space.norms[points],
@@ -270,10 +327,15 @@ def label_blocks(
                 block.norms,
                 space.squares,
             )
+        if sketches is not None:  # noqa: SIM102  # so Numba leaves this out for floats
+            if is_sketched:
+                bound_panels(block, quantiser, book, sketches, found.rows, space.sketching)
         if shared.by_panel:
-            count = search_panels(block, quantiser, book, found, count, space.scratch)
+            count = search_panels(block, quantiser, book, found, count, space.scratch, is_sketched)
         else:
             search_all(block, quantiser, book, found, count, space.columns)
-        n_rechecks = assign_labels(block, quantiser, book, found, count)
+        n_rechecks = assign_labels(block, quantiser, book, found, count, shared.by_panel)
+        if len(space.kept):
+            keep_bounds(block, space.kept[task], book.panel_drift.shape[1])
         space.budget[0] += shared.allowance * block.n_rows - n_rechecks
         fill_costs(block.X, book.centers, block.labels, shared.costs[first : first + block.n_rows])

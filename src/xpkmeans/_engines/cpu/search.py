@@ -171,10 +171,12 @@ def search_panels(
     found: SearchList,
     count: int,
     scratch: PanelScratch,
+    is_sketched: bool,
 ) -> int:
     """Score each panel against the rows whose bound for its group fails.
 
     Rows that prove to need no search are dropped from `found`. Returns the number that remain.
+    A first pass has lower bounds only if it `is_sketched`.
     """
     for row in range(0, block.n_rows, LANES):
         keep_rolled()
@@ -186,8 +188,26 @@ def search_panels(
         _tighten(block, quantiser, book, found, count, scratch)
         count = list_failing(block.lowest, scratch.reach, block.n_rows, found.rows)
 
+    if is_sketched:
+        _search_most_promising(block, quantiser, book, scratch)
+    if count:
+        _search_groups(block, quantiser, book, scratch)
+
+    for place in range(np.uint64(count)):
+        keep_rolled()
+        row = found.rows[place]
+        found.slots[place] = scratch.slots[row]
+        found.best[place], found.second[place] = scratch.best[row], scratch.second[row]
+    return count
+
+
+@routine
+def _search_groups(
+    block: RowBlock, quantiser: Quantiser, book: PackedCodebook, scratch: PanelScratch
+) -> None:
+    """Score each group against the rows that it is within `reach` of, and renew their bounds."""
     panel = 0
-    for group in range(len(block.lower) if count else 0):
+    for group in range(len(block.lower)):
         n_listed = list_failing(block.lower[group], scratch.reach, block.n_rows, scratch.listed)
         pad(scratch.listed, n_listed)
         for place in range(0, n_listed, LANES):
@@ -205,12 +225,25 @@ def search_panels(
             lows = load(LANES, scratch.lows, place) + floors
             scatter(distance_below(lows, quantiser), block.lower[group], rows)
 
-    for place in range(np.uint64(count)):
+
+@spliced
+def _search_most_promising(
+    block: RowBlock, quantiser: Quantiser, book: PackedCodebook, scratch: PanelScratch
+) -> None:
+    """Set each row's `reach` by the panel of its lowest bound."""
+    for row in range(0, block.n_rows, LANES):
         keep_rolled()
-        row = found.rows[place]
-        found.slots[place] = scratch.slots[row]
-        found.best[place], found.second[place] = scratch.best[row], scratch.second[row]
-    return count
+        store(load(LANES, block.lowest, row), scratch.reach, row)
+    _search_groups(block, quantiser, book, scratch)
+    for row in range(0, block.n_rows, LANES):
+        keep_rolled()
+        norms = load(LANES, block.norms, row)
+        scores = load(LANES, scratch.best, row) + norm_floor(norms, quantiser)
+        reach = distance_above(scores, norms, quantiser)
+        store(reach, scratch.reach, row)
+        store(cutoff_for(reach, norms, quantiser), scratch.cutoff, row)
+        store(fill(LANES, INFINITY), scratch.best, row)
+        store(fill(LANES, INFINITY), scratch.second, row)
 
 
 @spliced
@@ -313,14 +346,18 @@ def _score_panel(
 
 @routine
 def assign_labels(
-    block: RowBlock, quantiser: Quantiser, book: PackedCodebook, found: SearchList, count: int
+    block: RowBlock,
+    quantiser: Quantiser,
+    book: PackedCodebook,
+    found: SearchList,
+    count: int,
+    is_ordered: bool,
 ) -> int:
     """Turn scores into labels and new bounds, and recheck the rows that they leave in doubt.
 
     Returns the number of exact distances that a more precise quantiser could have saved.
     """
-    # In a single group slots are labels, and if all rows are listed, places are rows.
-    is_ordered = len(block.lower) > 1
+    # Unless the centres are ordered, slots are labels. If all rows are listed, places are rows.
     is_whole = count == block.n_rows and not is_ordered
     pad(found.rows, count)
     # In place, the best score becomes an upper bound and the second a lower bound.

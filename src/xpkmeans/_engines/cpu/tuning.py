@@ -99,6 +99,23 @@ CACHED_WORDS = 1 << 17
 LONG_WORDS = 128
 """Points this long also go panel by panel: their many rechecks then rescore few panels."""
 
+SKETCH_WIDTHS = 8, 16, 32, 64
+SKETCH_THRIFT = 3
+"""The coordinates that a sketch may have, up to 1 / this of a row's."""
+SKETCHED_CENTERS = 1024
+SKETCHED_ROWS = 1 << 13
+SKETCHED_COLUMNS = 1 << 14
+"""Sketches repay their set-up from so many centres and rows on, and fit 16 bits up to so many
+columns."""
+AXIS_SAMPLES = 512
+"""The centres from which the principal directions are found."""
+LEAST_SKETCHED_SHARE = 0.6
+"""Directions that hold less of the variance rule out too few centres to be worth a trial."""
+SCATTERED_WORK = 2
+"""How much longer a panel takes for a few rows here and there than for all."""
+SKETCH_BLOCK_WORDS = 1 << 20
+"""The most bounds in a block that has one for each panel."""
+
 UNFILTERED_VALUES = 1 << 12
 """The rows in a task of `ExactLabeller`, times (d + k)."""
 TRANSPOSED_COLUMNS = 128
@@ -172,6 +189,15 @@ def should_find_neighbours(n: int, d: int, k: int) -> bool:
     return d <= NEIGHBOUR_COLUMNS and n >= NEIGHBOUR_ROWS * k
 
 
+def may_sketch(n: int, d: int, k: int) -> bool:
+    return k >= SKETCHED_CENTERS and n >= SKETCHED_ROWS and d <= SKETCHED_COLUMNS
+
+
+def sketched_work(d: int, k: int, width: int, open_share: float) -> float:
+    """A row's work with sketches of that width, which leave that share of the panels open."""
+    return (k + d) * (width + SCORE_WORK) + SCATTERED_WORK * (open_share * k + PANEL) * d
+
+
 def recheck_allowance(d: int, k: int) -> float:
     """The exact distances a row that take as long as a more precise quantiser would add."""
     return BASE_RECHECKS + (1 + k / SCORES_PER_RECHECK) * d / (d + RECHECK_COLUMNS)
@@ -206,7 +232,7 @@ def cluster_job(k: int, values: int, call: Call) -> Job:
 
 
 def choose_layout(
-    n: int, words: int, k: int, threads: int, keeps_bounds: bool, spare: int
+    n: int, words: int, k: int, threads: int, keeps_bounds: bool, spare: int, is_sketched: bool
 ) -> SearchLayout:
     """The fastest layout that fits `spare` bytes. `words` is the length of a packed row."""
     n_panels = -(-k // PANEL)
@@ -214,6 +240,8 @@ def choose_layout(
         by_panel = n_panels > 2 and k * (words + SCORE_WORK) >= PANEL_WORK
     else:
         by_panel = k * words >= CACHED_WORDS or (n_panels > 2 and words >= LONG_WORDS)
+
+    by_panel |= is_sketched
 
     # The words a row that may be kept between passes. Points get them first, up to two thirds.
     scratch = spare // SCRATCH_PARTS
@@ -226,11 +254,12 @@ def choose_layout(
     # and leave every thread a few.
     block_words = BLOCK_WORDS if by_panel or keeps_points else PASSING_WORDS
     allowed_words = max(scratch // (4 * threads), 4 * PASSING_WORDS)
+    row_words = words + (n_panels if is_sketched else n_groups)
     rows = min(
         PANEL_BLOCK_ROWS if by_panel else BLOCK_ROWS,
-        block_words // (words + n_groups),
-        allowed_words // (words + n_groups + ROW_SCRATCH_WORDS),
-        MOST_TASK_WORK // (k * words),
+        (SKETCH_BLOCK_WORDS if is_sketched else block_words) // row_words,
+        allowed_words // (row_words + ROW_SCRATCH_WORDS),
+        MOST_TASK_WORK // (k * (SKETCH_WIDTHS[1] if is_sketched else words)),
         n // (4 * threads),
     )
     rows = round_up(max(rows, 1), SWEEP)

@@ -14,7 +14,6 @@ from ..._ops.exact_sums import Sums
 from ..._ops.namespace import Array, namespace, to_host
 from ..._ops.per_row import item
 from ..base import ClusterStats, Engine
-from ..sparse import portable_engine
 from .shard import Call, Join, Shard, Shards, ShardState, Spread, Task, carry, first
 
 
@@ -69,6 +68,8 @@ class ShardedData(Data):
         (found,) = self._concatenate(
             _select, indexes, values, reads, reads=values is None and reads
         )
+        if (owners[:-1] <= owners[1:]).all():
+            return found
         places = np.argsort(np.argsort(owners, kind="stable"))
         return self.xp.take(found, self.put(places), axis=0)
 
@@ -109,8 +110,10 @@ class ShardedEngine(Engine):
     _call: Call
     """The present anchors, with their grid and epoch. Each pass adds its centres to a copy."""
 
-    def __init__(self, data: ShardedData) -> None:
+    def __init__(self, data: ShardedData, in_memory: Callable[[Data], Engine]) -> None:
+        """`in_memory` makes an engine for rows that lie where the centres do."""
         super().__init__(data)
+        self._in_memory = in_memory
         self._epochs = itertools.count()
         self._states: Spread | None = None
 
@@ -157,7 +160,7 @@ class ShardedEngine(Engine):
         self._set_states(None)
 
     def subset(self, rows: Array, weights: Array | None) -> Engine:
-        return portable_engine(self.data.subset(rows, weights))
+        return self._in_memory(self.data.subset(rows, weights))
 
     def map_shards(self, function: Callable[..., Any], *arguments: Any) -> PerRow:
         # Joining waits for the tasks, so that their errors are raised here.
