@@ -41,6 +41,23 @@ GROUPS = {
         "restarts": "refine=True against 100 starts of scikit-learn (needs --data)",
         "tol": "the largest tol that keeps scikit-learn's inertia",
     },
+    "defaults": {
+        "mixtures": "how often the default call finds the true clusters of fresh mixtures",
+        "ten-starts": "the default call against ten starts of scikit-learn, on real data",
+        "many-rows": "500,000 to 20 million rows, against faiss's default",
+        "huge-k": "thousands of centres, against SuperKMeans, QGKMeans and two-level faiss",
+        "huge-assign": "assign at such k, with and without the bounds from principal directions",
+        "vast-k": "5 million rows and 262,144 centres (Linux; 8 GB of memory)",
+    },
+    "decisions": {
+        "several-nearest": "assign with n_nearest=16, against faiss",
+        "evaluate": "evaluate against scikit-learn's silhouette",
+        "choose-k": "how often choose_k is right, and its speed (needs --data)",
+    },
+    "limits": {
+        "limited": "size limits, against k-means-constrained",
+        "limited-large": "size limits on a million rows, against free iterations",
+    },
     "estimators": {
         "fit": "KMeans.fit against kmeans",
         "predict": "predict and assign on the real workloads",
@@ -75,7 +92,7 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
     names, text = [each.name for each in WORKLOADS], "only this one; repeatable; implies --print"
     add("--workload", action="append", choices=names, help=text)
     add("--data", type=Path, metavar="FOLDER", help="the published sets that the page lists")
-    add("--seed", type=int, default=0, help="sweep: the seed that draws the cells (default 0)")
+    add("--seed", type=int, default=0, help="the seed that draws the cases (default 0)")
     add("--cells", type=int, default=100, help="sweep: how many cells (default 100)")
     add("--large", action="store_true", help="sweep: draw the largest shapes too")
     options = parser.parse_args(arguments)

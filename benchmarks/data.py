@@ -1,8 +1,8 @@
 """Every data set and generator of the benchmarks.
 
 Photographs come with scikit-image and scikit-learn, Fashion-MNIST with Debian's
-dataset-fashion-mnist (or from the folder that FASHION_MNIST names), and word embeddings from the
-Hugging Face model sentence-transformers/all-MiniLM-L6-v2. Arrays are cached in the user's cache.
+dataset-fashion-mnist (or from the folder that FASHION_MNIST names), and word embeddings from two
+models of sentence-transformers on Hugging Face. Arrays are cached in the user's cache.
 Large libraries are imported where they are used, so that they count in no figure for memory.
 """
 
@@ -77,7 +77,9 @@ def _build(data: str) -> Array:
         "patches4x4": partial(_patches, 4),
         "patches8x8": partial(_patches, 8),
         "fashion": _fashion,
-        "embeddings": _embeddings,
+        "patches11x11": partial(_patches, 11, 175_000),
+        "embeddings": partial(_embeddings, "all-MiniLM-L6-v2"),
+        "multilingual": partial(_embeddings, "paraphrase-multilingual-MiniLM-L12-v2"),
         "noise": partial(noise, 100_000, 128, default_rng(0)),
     }
     return np.ascontiguousarray(builders[data](), np.float32)
@@ -91,12 +93,13 @@ def _photographs() -> list[Array]:
     return [image.astype(np.float32) / 255 for image in images]
 
 
-def _patches(side: int) -> Array:
-    """100,000 grey squares from each photograph."""
+def _patches(side: int, most: int = 100_000) -> Array:
+    """Up to `most` different grey squares from each photograph."""
     rng, patches = default_rng(0), []
     for image in _photographs():
         windows = np.lib.stride_tricks.sliding_window_view(image.mean(axis=2), (side, side))
-        picks = rng.choice(windows.shape[0] * windows.shape[1], 100_000, replace=False)
+        count = windows.shape[0] * windows.shape[1]
+        picks = rng.choice(count, min(most, count), replace=False)
         patches.append(windows[np.divmod(picks, windows.shape[1])].reshape(-1, side * side))
     return rng.permutation(np.concatenate(patches))
 
@@ -107,11 +110,11 @@ def _fashion() -> Array:
     return np.frombuffer(raw, np.uint8, offset=16).reshape(-1, 784).astype(np.float32) / 255
 
 
-def _embeddings() -> Array:
+def _embeddings(model: str) -> Array:
     from huggingface_hub import hf_hub_download
     from safetensors.numpy import load_file
 
-    path = hf_hub_download("sentence-transformers/all-MiniLM-L6-v2", "model.safetensors")
+    path = hf_hub_download(f"sentence-transformers/{model}", "model.safetensors")
     return load_file(path)["embeddings.word_embeddings.weight"]
 
 
@@ -164,6 +167,34 @@ def fixed_blobs(n: int, d: int, rng: Generator) -> Array:
 def tapered_blobs(n: int, d: int, rng: Generator) -> Array:
     """`fixed_blobs` whose columns fall off in spread, as those of embeddings do."""
     return fixed_blobs(n, d, rng) * (1 + np.arange(d, dtype=np.float32)) ** -0.5
+
+
+# A cluster's spread in each column, against 1 for the means, at which it is only just stable.
+_HARD_SPREADS = {32: 0.8, 64: 0.9, 128: 1.1, 384: 1.6, 768: 2.0, 1536: 2.4}
+MIXTURE_COLUMNS = 2, 3, 8, 16, *_HARD_SPREADS
+
+
+def mixture(d: int, sizes: Array, rng: Generator, is_round: bool = True) -> tuple[Array, Array]:
+    """Gaussian clusters of those sizes, and their means. In few columns the means keep apart."""
+    k = len(sizes)
+    if d in _HARD_SPREADS:
+        means, spread = noise(k, d, rng), _HARD_SPREADS[d] * rng.uniform(0.5, 1)
+    else:
+        means, pool = np.empty((k, d), np.float32), noise(20 * k, d, rng)
+        gaps = np.full(len(pool), np.inf)
+        for mean in means:
+            mean[:] = pool[np.argsort(gaps)[16 * k]]
+            gaps = np.minimum(gaps, ((pool - mean) ** 2).sum(axis=1))
+        least = np.partition(((means[:, None] - means) ** 2).sum(axis=2), 1)[:, 1].min()
+        spread = least**0.5 / rng.uniform(7, 12)
+    labels = rng.permutation(np.repeat(np.arange(k), sizes))
+    spreads = np.float32(spread * (np.ones((k, 1)) if is_round else rng.uniform(0.4, 1.4, (k, d))))
+    return means[labels] + noise(len(labels), d, rng) * spreads[labels], means
+
+
+def dithered_pixels(n: int, rng: Generator) -> Array:
+    """The photographs' pixels again and again, each moved by less than one level."""
+    return np.resize(load("pixels"), (n, 3)) + rng.random((n, 3), np.float32) / 255
 
 
 # Generated sparse rows, of up to m values each.

@@ -36,7 +36,7 @@ QUICK_ROWS, QUICK_K = 4000, 32
 # A footer gives the version of each of these modules that its benchmark has loaded.
 REPORTED_MODULES = (
     *("numpy", "numba", "scipy", "sklearn", "sklearnex", "faiss", "superkmeans", "fastkmeanspp"),
-    *("dask", "dask_ml", "cupy", "triton", "torch", "flashlib"),
+    *("rabitqlib", "k_means_constrained", "dask", "dask_ml", "cupy", "triton", "torch", "flashlib"),
 )
 
 

@@ -1,5 +1,8 @@
 """The two things that the benchmarks need and the public API does not offer."""
 
+from contextlib import AbstractContextManager
+from unittest import mock
+
 import numpy as np
 
 from xpkmeans._algorithm.seeding import SEEDINGS
@@ -18,3 +21,8 @@ def reduction_fan_in() -> int:
     from xpkmeans._engines.sharded.cluster import BRANCHES
 
     return BRANCHES
+
+
+def without_sketches() -> AbstractContextManager[object]:
+    """A context in which the CPU engine uses no principal directions."""
+    return mock.patch("xpkmeans._engines.cpu.tuning.may_sketch", return_value=False)

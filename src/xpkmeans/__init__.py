@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Any
 from ._algorithm.monitor import Iteration
 from ._api.assign import assign
 from ._api.batched import kmeans_batched
+from ._api.choose import Choice, choose_k
 from ._api.config import precompile, show_config
+from ._api.evaluate import Report, evaluate
 from ._api.kmeans import kmeans
 from ._api.result import BatchedKMeansResult, KMeansResult
 
@@ -14,14 +16,19 @@ if TYPE_CHECKING:
     from . import plot as plot
     from ._estimator import KMeans as KMeans
     from ._estimator import MiniBatchKMeans as MiniBatchKMeans
+    from ._estimator import kmeans_plusplus as kmeans_plusplus
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 # The estimators and `plot` need extras, so `import *` leaves them out.
 __all__ = [
     "BatchedKMeansResult",
+    "Choice",
     "Iteration",
     "KMeansResult",
+    "Report",
     "assign",
+    "choose_k",
+    "evaluate",
     "kmeans",
     "kmeans_batched",
     "precompile",
@@ -32,7 +39,7 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     """Names whose libraries are optional and slow to import."""
     try:
-        if name in ("KMeans", "MiniBatchKMeans"):
+        if name in ("KMeans", "MiniBatchKMeans", "kmeans_plusplus"):
             return getattr(importlib.import_module("._estimator", __name__), name)
         if name == "plot":
             return importlib.import_module(".plot", __name__)

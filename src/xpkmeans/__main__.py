@@ -18,7 +18,14 @@ from ._runtime import cache
 def main() -> None:
     parser = argparse.ArgumentParser("python -m xpkmeans", description=__doc__)
     parser.add_argument("command", nargs="?", choices=("demo", "precompile"), default="demo")
-    (_demo if parser.parse_args().command == "demo" else _precompile)()
+    parser.add_argument("--plot", action="store_true", help="show the demo's centres moving")
+    options = parser.parse_args()
+    if options.command == "precompile":
+        _precompile()
+    elif options.plot and importlib.util.find_spec("matplotlib") is None:
+        parser.error("--plot needs matplotlib: install xpkmeans with the extra 'plot'")
+    else:
+        _demo(options.plot)
 
 
 def _precompile() -> None:
@@ -30,14 +37,13 @@ def _precompile() -> None:
     print(f"the kernels are cached in {folder}")
 
 
-def _demo() -> None:
+def _demo(has_pictures: bool) -> None:
     corners = np.repeat([[0, 0], [0, 1], [1, 0], [1, 1]], 150, axis=0)
     X = np.random.default_rng().normal(corners, 0.2)
-    if importlib.util.find_spec("matplotlib") is None:
-        _cluster(X, lambda step: None)
-        print("pictures need matplotlib: install xpkmeans with the extra 'plot'")
-    else:
+    if has_pictures:
         _cluster_with_pictures(X)
+    else:
+        _cluster(X, lambda step: None)
 
 
 def _cluster(X: Array, watch: Callback) -> KMeansResult:

@@ -36,7 +36,7 @@ def test_a_warning_points_at_a_caller_whose_path_starts_like_the_packages():
 
 
 def test_the_demo(tmp_path):
-    run = fresh.python("-m", "xpkmeans", MPLBACKEND="agg", TMPDIR=str(tmp_path))
+    run = fresh.python("-m", "xpkmeans", "--plot", MPLBACKEND="agg", TMPDIR=str(tmp_path))
     *iterations, summary, device, picture = run.stdout.splitlines()
     (path,) = tmp_path.glob("*/demo.png")
     assert picture.endswith(str(path))
@@ -51,6 +51,10 @@ def test_the_demo_without_matplotlib():
     code = (
         "import sys, runpy; sys.modules['matplotlib'] = None; runpy._run_module_as_main('xpkmeans')"
     )
-    *_, device, hint = fresh.python("-c", code).stdout.splitlines()
-    assert device.startswith("device: cpu")
-    assert "extra 'plot'" in hint
+    assert fresh.python("-c", code).stdout.splitlines()[-1].startswith("device: cpu")
+    assert "extra 'plot'" in fresh.python("-c", code, "--plot", check=False).stderr
+
+
+def test_the_command_explains_itself():
+    assert "--plot" in fresh.python("-m", "xpkmeans", "--help").stdout
+    assert fresh.python("-m", "xpkmeans", "--colour", check=False).returncode == 2

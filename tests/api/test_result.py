@@ -6,9 +6,11 @@ import pickle
 import numpy as np
 import oracle
 import pytest
-from samples import DATA, column
+from numpy.testing import assert_allclose
+from samples import DATA, blobs, column
 
-from xpkmeans import KMeansResult, kmeans, kmeans_batched
+from xpkmeans import KMeansResult, assign, kmeans, kmeans_batched
+from xpkmeans._ops.namespace import to_host
 
 
 @pytest.fixture
@@ -98,3 +100,33 @@ def test_a_batchs_pickle_of_format_1_still_opens(batched):
 def test_an_iteration_pickled_without_its_problem_still_opens():
     step = pickle.loads((DATA / "iteration_without_problem.pickle").read_bytes())
     assert dataclasses.astuple(step) == ("lloyd", 0, 0, 0.5, 0.5, None)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_a_result_is_a_model(backend, rng, metric):
+    X, weights = blobs(80) - 0.4, rng.random(80)
+    result = backend.native_kmeans(backend.put(X), 4, metric=metric, sample_weight=weights)
+    labels, host = to_host(result.predict(backend.put(X), **backend.options)), result.to_numpy()
+    assert (result.metric, result.columns, labels.tolist()) == (metric, None, host.labels.tolist())
+    costs = assign(X, host.centers, metric=metric)[1]
+    assert_allclose(result.inertias, np.bincount(labels, costs * weights), rtol=1e-11)
+    stored = pickle.loads(pickle.dumps(result))
+    assert (stored.metric, stored.inertias.tolist()) == (metric, result.inertias.tolist())
+
+
+def test_a_batch_is_a_model_too(batched):
+    assert batched.inertias.tolist() == [[2, 8], [0, 2]]
+    assert batched.problem(1).inertias.tolist() == [0, 2]
+    assert batched.predict([[[9]], [[9]]]).tolist() == [[1], [0]]
+
+
+def test_format_1_gets_its_metric_back():
+    stored = pickle.loads((DATA / "result_format_1.pickle").read_bytes())
+    assert (stored.metric, stored.columns, stored.inertias) == ("euclidean", None, None)
+    assert stored.predict([[9]]).tolist() == [1]
+    assert pickle.loads((DATA / "cosine_result_format_1.pickle").read_bytes()).metric == "cosine"
+
+
+def test_a_pickle_of_format_2_still_opens():
+    stored = pickle.loads((DATA / "result_format_2.pickle").read_bytes())
+    assert (stored.columns, stored.inertias.tolist(), stored.is_limited) == (("a",), [2, 8], False)

@@ -130,6 +130,8 @@ def test_reset_frees_k_and_keeps_what_was_handed_out(backend, k):
 class Halving:
     """An update rule that no engine could have built in."""
 
+    n_fixed = 0
+
     def means(self, stats, before):
         return stats.anchors / 2
 

@@ -36,7 +36,7 @@ def start_from(monkeypatch):
     """Makes `init="auto"` begin at the given centres."""
 
     def start_from(centers):
-        def seed(engine, k, rng):
+        def seed(engine, k, rng, seeds):
             return engine.data.put(centers, engine.data.dtype)
 
         monkeypatch.setitem(seeding.SEEDINGS, "auto", seed)

@@ -296,8 +296,8 @@ def test_a_stored_estimator_of_format_3_opens_whole():
 
 
 def test_a_newer_format_is_refused():
-    with pytest.raises(ValueError, match="estimator was stored in format 4, by a newer xpkmeans"):
-        KMeans().__setstate__({"format": 4})
+    with pytest.raises(ValueError, match="estimator was stored in format 99, by a newer xpkmeans"):
+        KMeans().__setstate__({"format": 99})
 
 
 @both

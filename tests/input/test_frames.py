@@ -2,12 +2,14 @@
 
 import datetime
 import decimal
+from pathlib import Path
 
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_array_equal
 from samples import blobs
@@ -76,3 +78,88 @@ def test_a_model_refuses_reordered_columns(kind, frame):
     for method in (model.predict, model.transform, model.score):
         with pytest.raises(ValueError, match="same order"):
             method(frame({name: columns[name] for name in "bac"}))
+
+
+@any_frame
+def test_a_result_checks_the_names(frame):
+    columns = dict(zip("abc", blobs(60).T, strict=True))
+    result = kmeans(frame(columns), 4, random_state=0)
+    assert result.columns == ("a", "b", "c")
+    for X in (frame(columns), blobs(60)):
+        assert_array_equal(result.predict(X), result.labels)
+    with pytest.raises(ValueError, match="same order, but has them in another order"):
+        result.predict(frame({name: columns[name] for name in "bac"}))
+    with pytest.raises(ValueError, match=r"has the new \['z'\] and lacks \['c'\]"):
+        result.predict(frame(dict(zip("abz", columns.values(), strict=True))))
+
+
+VECTORS = blobs(30, 4, dtype="float32")
+LISTS = pa.array(list(VECTORS))
+FIXED_LISTS = pa.FixedSizeListArray.from_arrays(VECTORS.ravel(), 4)
+VECTOR_COLUMNS = {
+    "pandas": pd.Series(list(VECTORS)),
+    "pandas frame": pd.DataFrame({"v": list(VECTORS)}),
+    "pandas on arrow": pa.table({"v": LISTS}).to_pandas(types_mapper=pd.ArrowDtype),
+    "polars list": pl.Series(LISTS),
+    "polars array": pl.Series(FIXED_LISTS),
+    "polars frame": pl.DataFrame({"v": LISTS}),
+    "polars frame of arrays": pl.DataFrame({"v": FIXED_LISTS}),
+    "arrow": LISTS,
+    "arrow fixed": pa.chunked_array([FIXED_LISTS[:9], FIXED_LISTS[9:]]),
+    "arrow table": pa.table({"v": FIXED_LISTS}),
+}
+
+
+@pytest.mark.parametrize("X", VECTOR_COLUMNS.values(), ids=VECTOR_COLUMNS)
+def test_a_column_of_vectors(X):
+    result = kmeans(X, 3, random_state=0)
+    assert_array_equal(result.centers, kmeans(VECTORS, 3, random_state=0).centers, strict=True)
+    assert_array_equal(result.predict(X), result.labels)
+    assert_array_equal(KMeans(3, random_state=0).fit(X).predict(X), result.labels)
+
+
+def test_vectors_in_parquet_files_through_dask(tmp_path):
+    for part in range(2):
+        pq.write_table(pa.table({"v": LISTS[15 * part :][:15]}), tmp_path / f"{part}.parquet")
+    X = dd.read_parquet(tmp_path)
+    for rows in (X, X["v"]):
+        assert_array_equal(
+            kmeans(rows, 3, random_state=0).centers, kmeans(VECTORS, 3, random_state=0).centers
+        )
+
+
+@pytest.mark.parametrize("frame", list(FRAMES.values())[:3], ids=list(FRAMES)[:3])
+def test_vectors_beside_other_columns(frame):
+    result = kmeans(frame({"on": [True, False], "v": [[1.0, 2], [3, 4]], "n": [5, 7]}), 1)
+    assert result.centers.tolist() == [[0.5, 2, 3, 6]]
+    assert result.columns == ("on", "v[0]", "v[1]", "n")
+    with pytest.raises(ValueError, match=r"column 'v' of X holds a vector of 1 values in row 1"):
+        kmeans(frame({"v": [[1.0, 2], [3.0]]}), 1)
+    with pytest.raises(TypeError, match=r"column 'v' of X holds None in row 0"):
+        kmeans(frame({"v": [None, [3.0, 1]]}), 1)
+
+
+@any_frame
+def test_a_missing_value_is_named_by_its_column(frame):
+    with pytest.raises(ValueError, match="nan in row 2, column 'age'"):
+        kmeans(frame({"on": [True, False, True], "age": [1.0, 2.0, None]}), 2)
+
+
+@pytest.mark.parametrize(
+    ("X", "words"),
+    [
+        ("rows.npy", "read the file first"),
+        (Path("rows.npy"), "read the file first"),
+        ((row for row in [[1]]), r"generator.*list\(X\)"),
+        (pl.LazyFrame({"a": [1]}), r"lazy LazyFrame.*collect"),
+        ({"a": [1, 2]}, "make a data frame"),
+        (pd.Series([1.0, 2]), r"X\.to_frame\(\)"),
+        (pl.Series([1.0, 2]), r"X\.to_frame\(\)"),
+        ([1.0, 2], r"numpy\.asarray\(X\)\.reshape"),
+        (np.ones((2, 3, 4)), "kmeans_batched"),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_the_remedy_fits(X, words):
+    with pytest.raises((TypeError, ValueError), match=words):
+        kmeans(X, 1)

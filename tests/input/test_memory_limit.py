@@ -19,6 +19,7 @@ CASES = {
     "many centres": (20_000, 8, 1500, {}),
     "samples": (300_000, 32, 20, {"max_iter": 300}),
     "huge k": (12_000, 24, 2100, {"max_iter": 300}),
+    "size limits": (150_000, 8, 30, {"max_size": 5200}),
     "parallel": (50_000, 8, 30, {"init": "k-means||", "n_init": 2}),
     "weights": (200_000, 3, 8, {"init": "random", "sample_weight": np.arange(200_000) % 5}),
     "cosine": (50_000, 64, 10, {"init": "nearest-mean", "metric": "cosine"}),

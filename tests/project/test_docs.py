@@ -38,8 +38,8 @@ def test_a_pages_examples_run_in_order(blocks):
 
 
 PUBLIC = ["kmeans", "assign", "kmeans_batched", "precompile", "show_config"]
-PUBLIC += ["KMeans", "MiniBatchKMeans"]
-PLOTS = ["clusters", "Live", "distortion", "elbow"]
+PUBLIC += ["evaluate", "choose_k", "KMeans", "MiniBatchKMeans", "kmeans_plusplus"]
+PLOTS = ["clusters", "Live", "distortion", "elbow", "silhouette", "choice"]
 
 
 @pytest.mark.parametrize("name", PUBLIC + PLOTS)
@@ -47,7 +47,7 @@ def test_each_public_docstring_has_an_example_that_holds(name, no_cupy, monkeypa
     monkeypatch.setattr(Loader, "load_now", lambda *_: None)  # they are ready in every test
     mpl.use("agg")
     public = getattr(xpkmeans.plot if name in PLOTS else xpkmeans, name)
-    names = {name: public, "kmeans": xpkmeans.kmeans}
+    names = {name: public, "kmeans": xpkmeans.kmeans, "choose_k": xpkmeans.choose_k}
     example = doctest.DocTestParser().get_doctest(public.__doc__, names, name, None, None)
     outcome = doctest.DocTestRunner().run(example)
     plt.close("all")

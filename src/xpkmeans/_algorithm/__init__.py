@@ -5,6 +5,8 @@ head_start   the default's way into a large job: `sampling`, or `two_level` with
 lloyd        Lloyd's iteration, from the centre `update` and the repair of `empty` clusters
 mini_batch   mini-batch k-means
 assignment   labels, costs and distances for given centres
+limits       the assignment step under size limits, on `transport`
+scores       with `silhouette`, how good a partition is; and `choosing` k
 metrics      cosine
 monitor      the callback and the progress bar
 footprint    the memory that all this takes

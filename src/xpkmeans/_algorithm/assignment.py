@@ -6,6 +6,7 @@ squares that overflow or vanish, and only those are measured again, each at a sc
 
 import math
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -28,6 +29,8 @@ from .metrics import ZERO_ROW_COST, fill_zero_rows
 
 # Differences that are measured at a time, unless one row has more.
 _DIFFERENCES = 1 << 15
+# A sum of squares below this may have lost bits to underflow.
+_LEAST_SQUARE = 2.0**-960
 
 
 class NotFiniteError(ValueError):
@@ -50,6 +53,12 @@ def nearest(engine: Engine, centers: Array) -> PerRow:
     return engine.map_shards(_label_shard, centers)
 
 
+def several_nearest(engine: Engine, centers: Array, count: int) -> tuple[PerRow, PerRow]:
+    """(n, count): each row's nearest centres in order, and the metric's costs."""
+    both = engine.map_shards(_rank_shard, centers, count)
+    return engine.data.map(item, both, 0), engine.data.map(item, both, 1)
+
+
 def distances(engine: Engine, centers: Array) -> PerRow:
     """(n, k): the metric's distances, in the dtype of centres."""
     return engine.map_shards(_measure_shard, centers)
@@ -68,10 +77,14 @@ def _assign_shard(
         labels, squares = _assign_at_scale_of_centers(engine, centers)
     else:
         labels, squares = _assign_and_recheck(engine, centers, check_finite, are_centers_safe)
-    if data.metric.cost_per_square != 1:
-        squares = squares * data.metric.cost_per_square
-    costs = data.xp.astype(squares, data.dtype, copy=False)
-    return fill_zero_rows(data, labels, 0), fill_zero_rows(data, costs, ZERO_ROW_COST)
+    return fill_zero_rows(data, labels, 0), as_costs(data, squares)
+
+
+def as_costs(part: Data, squares: Array) -> Array:
+    """The metric's costs for one shard's squared distances, in the dtype of centres."""
+    if part.metric.cost_per_square != 1:
+        squares = squares * part.metric.cost_per_square
+    return fill_zero_rows(part, part.xp.astype(squares, part.dtype, copy=False), ZERO_ROW_COST)
 
 
 def _assign_and_recheck(
@@ -136,11 +149,42 @@ def _measure_shard(engine: Engine, centers: Array) -> Array:
         return fill_zero_rows(data, engine.distances(centers), ZERO_ROW_COST)
     parts = []
     for gaps, factor in _gaps(data, data.arange(data.X.shape[0]), centers, check_finite=True):
-        xp = namespace(gaps)
-        units = power_of_two(xp.max(xp.abs(gaps), axis=2))
-        lengths = xp.sqrt(xp.sum((gaps / units[..., None]) ** 2, axis=2)) * units
-        parts.append(xp.where(xp.isnan(lengths), xp.inf, lengths) * factor[:, None])
+        parts.append(_lengths(gaps) * factor[:, None])
     return _join(data, parts, data.dtype)
+
+
+def _lengths(gaps: Array) -> Array:
+    """Each is measured in a unit of its own."""
+    xp = namespace(gaps)
+    units = power_of_two(xp.max(xp.abs(gaps), axis=2))
+    lengths = xp.sqrt(xp.sum((gaps / units[..., None]) ** 2, axis=2)) * units
+    return xp.where(xp.isnan(lengths), xp.inf, lengths)
+
+
+@np.errstate(all="ignore")
+def _rank_shard(engine: Engine, centers: Array, count: int) -> tuple[Array, Array]:
+    data, xp = engine.data, engine.data.xp
+    if _is_in_range(engine, centers):
+        labels, squares = engine.rank(centers, count)
+    else:
+        blocks = _gaps(data, data.arange(data.X.shape[0]), centers, check_finite=True)
+        found = zip(*(_rank_extremes(*block, count) for block in blocks), strict=True)
+        labels, squares = map(partial(_join, data), found, (xp.int32, data.wide))
+    if data.zero_rows is not None:  # all centres tie
+        in_order = xp.astype(data.arange(count), xp.int32)
+        labels = xp.where(data.zero_rows[:, None], in_order, labels)
+    return labels, as_costs(data, squares)
+
+
+def _rank_extremes(gaps: Array, factor: Array, count: int) -> tuple[Array, Array]:
+    """Squares that overflow or vanish are put in order by their lengths."""
+    xp = namespace(gaps)
+    squares = ordered_sum(gaps * gaps) * (factor * factor)[:, None]
+    is_ordinary = (squares > _LEAST_SQUARE) & (squares < xp.inf)
+    order = xp.argsort(xp.where(is_ordinary, 0.0, _lengths(gaps)), axis=1, stable=True)
+    keys = xp.take_along_axis(xp.where(squares > _LEAST_SQUARE, squares, 0.0), order, axis=1)
+    order = xp.take_along_axis(order, xp.argsort(keys, axis=1, stable=True)[:, :count], axis=1)
+    return order, xp.take_along_axis(squares, order, axis=1)
 
 
 def _is_in_range(engine: Engine, centers: Array) -> bool:

@@ -28,6 +28,7 @@ def take_farthest(engine: Engine, update: Update) -> Update:
     data, xp, k = engine.data, engine.data.xp, update.centers.shape[0]
     labels, costs, anchors = engine.labels, _live_costs(engine, update.before), update.centers
     takers, members = _empty_clusters(data, update), update.stats.members
+    members = xp.where(data.arange(k) < update.n_fixed, xp.inf, members)  # these may be emptied
     n_wanted, n_listed = takers.shape[0], _LISTED * takers.shape[0]
     while takers.shape[0]:
         rows = largest(data, costs, n_listed)
@@ -53,7 +54,11 @@ def take_farthest(engine: Engine, update: Update) -> Update:
         n_wanted = min(2 * n_wanted, k)
         n_listed = max(min(_LISTED**2 * n_listed, _MOST_LISTED), _LISTED * n_wanted)
     del costs
-    return update if takers.shape[0] == update.n_empty else update_for(engine, labels, anchors)
+    return (
+        update
+        if takers.shape[0] == update.n_empty
+        else update_for(engine, labels, anchors, update.n_fixed)
+    )
 
 
 def split_worst(engine: Engine, update: Update) -> Update:
@@ -79,7 +84,9 @@ def split_worst(engine: Engine, update: Update) -> Update:
         sides = engine.costs(poles, labels), engine.costs(2 * means - poles, labels)
         anchors = look_up(data, clusters, takers, xp.take(update.centers, donors, axis=0), means)
         n_empty = update.n_empty
-        update = update_for(engine, data.map(_hand_over, labels, heirs, *sides), anchors)
+        update = update_for(
+            engine, data.map(_hand_over, labels, heirs, *sides), anchors, update.n_fixed
+        )
         if update.n_empty >= n_empty:  # a spread at the level of rounding cannot be halved
             return take_farthest(engine, update._replace(before=update.centers))
     return update
@@ -89,7 +96,7 @@ REPAIRS: dict[str, Repair] = {"farthest": take_farthest, "split": split_worst}
 
 
 def _empty_clusters(data: Data, update: Update) -> Array:
-    return data.xp.nonzero(update.stats.members == 0)[0]
+    return data.xp.nonzero(update.stats.members[update.n_fixed :] == 0)[0] + update.n_fixed
 
 
 def _live_costs(engine: Engine, centers: Array) -> PerRow:

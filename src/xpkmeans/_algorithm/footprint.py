@@ -3,18 +3,25 @@
 from .._ops.csr import row_values
 from .._ops.grouping import COPY_ELEMENTS
 from .._ops.pairwise import TABLE_ELEMENTS
+from .balancing import stage_sizes
+from .limits import MOST_POOL
 from .refinement.breathing import misfit_shape, most_added
 from .refinement.merging import MOST_MERGED
 from .restarts import FitOptions
 from .seeding.greedy import pool_size
 from .seeding.thinning import count_seeds
+from .silhouette import SUMS
 
 # Bytes for each row: labels, costs and running totals, of which a phase holds a few at a time.
 _ASSIGN_ROW = 20
+_RANK_ROW = 28
 _LLOYD_ROW = 28
 _SEEDING_ROW = 44
 _DEEP_ROW = 72
 _LINE_ROW = 320
+_LIMITS_ROW = 56
+_POOL_ROW = 640
+_EVALUATION_ROW = 80
 _SAMPLED_ROW = 96
 WEIGHT_ROW = 24
 # Bytes for each of the k x d values: centres, statistics and their temporaries.
@@ -25,8 +32,24 @@ _ADDED_VALUE = 300
 _TABLE_VALUE = 48
 
 
-def assign_bytes(n: int, d: int, k: int, is_weighted: bool = False) -> int:
-    return (_ASSIGN_ROW + WEIGHT_ROW * is_weighted) * n + _CENTER_VALUE * k * d
+def assign_bytes(n: int, d: int, k: int, is_weighted: bool = False, n_nearest: int = 1) -> int:
+    row = _ASSIGN_ROW + WEIGHT_ROW * is_weighted + _RANK_ROW * (n_nearest - 1)
+    return row * n + _CENTER_VALUE * k * d
+
+
+def limits_bytes(n: int) -> int:
+    """Beside what `balancing` holds for each row, and its samples."""
+    return _POOL_ROW * min(n, MOST_POOL)
+
+
+def limited_assign_bytes(n: int, d: int, k: int) -> int:
+    samples = _sample_bytes(max([0, *stage_sizes(n, d, k)[:-1]]), d, is_single=False)
+    return _LIMITS_ROW * n + _CENTER_VALUE * k * d + limits_bytes(n) + samples
+
+
+def evaluation_bytes(n: int, d: int, k: int) -> int:
+    sums = min(SUMS, n * max(k + 1, d))
+    return _EVALUATION_ROW * n + _CENTER_VALUE * k * d + _TABLE_VALUE * (sums + min(n, 512) ** 2)
 
 
 def fit_bytes(
@@ -54,8 +77,12 @@ def fit_bytes(
         n_misfits, n_seeds = misfit_shape(n, d, options.k)
         extra = _ADDED_VALUE * max(most_added(options.k), n_seeds) * d
         extra += _sample_bytes(n_misfits, width, is_single)
-    if head_start := options.head_start(n, d, n_stored):
-        extra += _sample_bytes(head_start.n_rows, width, is_single)
+    starts = (options.head_start(n, d, n_stored, has_seeds) for has_seeds in (False, True))
+    n_sampled = max((start.n_rows for start in starts if start), default=0)
+    if options.limits is not None:
+        n_sampled = max([n_sampled, *stage_sizes(n, d, k)[:-1]])
+        row, extra = _LIMITS_ROW, extra + limits_bytes(n)
+    extra += _sample_bytes(n_sampled, width, is_single)
     if is_deep:
         row, k = _LINE_ROW if d == 1 else _DEEP_ROW, 2 * k
         values = max(values, min(TABLE_ELEMENTS // 2, n * (k + d)), min(k, MOST_MERGED) ** 2 // 2)

@@ -1,7 +1,7 @@
 """Which large jobs the default call starts on less than all rows and all centres."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,8 +19,8 @@ _HUGE_K_GAIN = 1e-2
 
 
 class HeadStart(NamedTuple):
-    start: Callable[[Engine, int, Rules, Monitor, np.random.Generator], Update]
-    """It ends with an iteration on all rows, from which Lloyd's goes on."""
+    start: Callable[[Engine, int, Rules, Monitor, np.random.Generator, Any], Update]
+    """The last argument is any first seeds. It ends with an iteration on all rows."""
     tol: float
     """What `tol="auto"` then stands for."""
     least_gain: float | None
@@ -29,11 +29,13 @@ class HeadStart(NamedTuple):
     """The most rows that it holds in memory."""
 
 
-def choose_head_start(n: int, d: int, n_stored: int | None, k: int) -> HeadStart | None:
+def choose_head_start(
+    n: int, d: int, n_stored: int | None, k: int, has_seeds: bool
+) -> HeadStart | None:
     """It depends on the shape alone, so that every device takes the same way."""
     if k == 1 or is_wide_and_sparse(n, d, n_stored):  # few such rows say little of their cluster
         return None
-    if k >= HUGE_K:
+    if k >= HUGE_K and not has_seeds:
         return HeadStart(start_in_cells, TWO_LEVEL_TOL, _HUGE_K_GAIN, seeded_rows(n, d, k))
     if not (sizes := sample_sizes(n, d, k)):
         return None

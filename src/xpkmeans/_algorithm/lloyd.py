@@ -30,6 +30,8 @@ class Rules(NamedTuple):
     """For one problem only."""
     is_brief: bool = False
     """Whether the iteration that meets `tol` only labels, which spares the run a pass."""
+    n_fixed: int = 0
+    """So many centres, first in order, never move. For one problem only."""
 
 
 @dataclass(slots=True)
@@ -66,7 +68,7 @@ def lloyd(
     Stacked problems share every pass and every read. A repair does not, so a stacked run that meets
     an empty cluster is left unlabelled at the centres that gave it, to go on by itself.
     """
-    b, rule, pending = engine.data.n_problems, MeanRule(engine.data), dict(runs)
+    b, rule, pending = engine.data.n_problems, MeanRule(engine.data, rules.n_fixed), dict(runs)
     try:
         while pending:
             if b > 1:
@@ -85,10 +87,14 @@ def lloyd(
     return update
 
 
-def iterate_once(engine: Engine, centers: Array) -> Update:
+def iterate_once(engine: Engine, centers: Array, n_fixed: int = 0) -> Update:
     """A `first` iteration for `lloyd`."""
-    rule = MeanRule(engine.data)
     engine.reset()
+    return _apply(engine, centers, MeanRule(engine.data, n_fixed))
+
+
+def _apply(engine: Engine, centers: Array, rule: MeanRule) -> Update:
+    """An iteration that the engine neither fuses nor starts ahead."""
     return make_precise(engine, rule, apply_rule(rule, engine.update_labels(centers), centers))
 
 
@@ -97,7 +103,9 @@ def _iterate(
 ) -> Update:
     """The next iteration's update, once the engine has made any others that it may."""
     if rules.assignment is not None:
-        return update_for(engine, rules.assignment(engine, centers), centers)
+        return update_for(engine, rules.assignment(engine, centers), centers, rules.n_fixed)
+    if rules.n_fixed:
+        return _apply(engine, centers, rule)
     run = next((run for run in runs.values() if run.goes_on(rules)), None)
     if run is None or run.sees_every_iteration or engine.data.n_problems > 1:
         ahead = Lookahead(is_last=run is None)
@@ -140,7 +148,11 @@ def _conclude(engine: Engine, run: Run, update: Update, problem: int, rules: Rul
 
 def _repair(engine: Engine, run: Run, update: Update, rules: Rules) -> Update:
     """Unlike a split, taking the farthest rows always lowers the distortion."""
+    is_empty = update.stats.members[:, None] == 0
     repaired = REPAIRS["farthest" if run.has_stalled else rules.on_empty](engine, update)
     run.n_relocated += update.n_empty - repaired.n_empty
     run.has_stalled |= repaired.distortion > (1 - TIE) * update.distortion
-    return repaired
+    if rules.assignment is None:
+        return repaired
+    # The step may forbid the repaired labels, so only the centres that had no rows move.
+    return update._replace(centers=engine.data.xp.where(is_empty, repaired.centers, update.centers))

@@ -22,6 +22,7 @@ ZERO_ROW_COST = 1.0
 class Cosine(Metric):
     """Spherical k-means (Dhillon and Modha, 2001): at unit length, |x - c|^2 = 2 (1 - cosine)."""
 
+    name = "cosine"
     has_unit_length = True
     cost_per_square = 0.5
 
@@ -53,7 +54,7 @@ class Cosine(Metric):
         return squares * self.cost_per_square
 
 
-METRICS = {"euclidean": EUCLIDEAN, "cosine": Cosine()}
+METRICS = {metric.name: metric for metric in (EUCLIDEAN, Cosine())}
 
 
 def fill_zero_rows(data: Data, values: PerRow, fill: float) -> PerRow:

@@ -1,16 +1,22 @@
 """A whole fit: seed, iterate and refine each start, and keep the best."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Literal, NamedTuple, Protocol, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._engines.base import Engine, Update
 from .._ops.data import Data, PerRow
 from .._ops.namespace import Array, share, to_host
 from .._ops.pairwise import TIE
-from .._ops.scatter import clusters_of, count_labels
+from .._ops.per_row import count_rows, totals_by_label
+from .._ops.scatter import clusters_of
+from .balancing import LIMITED_TOL, first_prices, settle_within
 from .head_start import HeadStart, choose_head_start
+from .limits import Balancer, Limits
 from .lloyd import Rules, Run, lloyd
 from .metrics import fill_zero_rows
 from .monitor import Monitor
@@ -32,11 +38,14 @@ class FitOptions(NamedTuple):
     refine: Literal["auto"] | bool
     rules: Rules
     is_tol_auto: bool = False
+    limits: Limits | None = None
 
-    def head_start(self, n: int, d: int, n_stored: int | None) -> HeadStart | None:
+    def head_start(
+        self, n: int, d: int, n_stored: int | None, has_seeds: bool = False
+    ) -> HeadStart | None:
         """Only the default start has one, and not for plain Lloyd."""
         is_default = self.seeding == "auto" and self.refine is not False
-        return choose_head_start(n, d, n_stored, self.k) if is_default else None
+        return choose_head_start(n, d, n_stored, self.k, has_seeds) if is_default else None
 
 
 class Fit(NamedTuple):
@@ -45,11 +54,14 @@ class Fit(NamedTuple):
     centers: Array
     labels: PerRow
     counts: Array
+    inertias: NDArray[np.float64]
     inertia: float
     distortion: list[float]
     converged: bool
     n_relocated: int
     n_empty: int
+    is_limited: bool = False
+    """Whether size limits have taken effect."""
 
 
 class _Scored(Protocol):
@@ -74,10 +86,17 @@ def fit(
 ) -> list[Fit]:
     """The best fit of each of the engine's problems, which have a monitor each.
 
-    `starts` holds the given starts one after another, if there is no seeding. Seeding, repairs and
-    refinement differ too much between stacked problems to share passes, so they run on the engine
-    that `engine_of` makes for one.
+    Without a seeding, `starts` holds the given starts one after another. With one, it holds any
+    first seeds. Seeding, repairs and refinement differ too much between stacked problems to share
+    passes, so they run on the engine that `engine_of` makes for one.
     """
+    if options.limits is not None:
+        (monitor,) = monitors
+        return best_of(
+            {0: _fit_within(engine, starts, options, options.limits, start, monitor)}
+            for start in range(options.n_init)
+            if not monitor.stopped
+        )
     return best_of(
         _fit_start(engine, starts, options, start, monitors, engine_of or (lambda _: engine))
         for start in range(options.n_init)
@@ -109,15 +128,20 @@ def _fit_start(
     is_random = options.seeding is not None or options.refine is True
     rngs = {p: np.random.default_rng((options.seed + p, start)) for p in live if is_random}
     (n, d), rules, first = engine.data.X.shape, options.rules, None
-    head_start = options.head_start(n, d, engine.data.n_stored) if b == 1 else None
+    head_start = (
+        options.head_start(n, d, engine.data.n_stored, starts is not None) if b == 1 else None
+    )
     least_gain: float | None = rules.tol
+    given = None
+    if options.seeding and starts is not None:
+        given = engine.data.xp.astype(starts, engine.data.dtype)
     if head_start:
         if options.is_tol_auto and options.refine == "auto":
             rules = rules._replace(tol=head_start.tol, is_brief=True)
             least_gain = head_start.least_gain
         live[0].begin("seeding", start)
         with engine.favoured():
-            first = head_start.start(engine, options.k, rules, live[0], rngs[0])
+            first = head_start.start(engine, options.k, rules, live[0], rngs[0], given)
         centers = first.before
     elif options.seeding is None:
         centers = share(starts, start, options.n_init)
@@ -125,7 +149,7 @@ def _fit_start(
         seeds = {}
         for p, monitor in live.items():
             monitor.begin("seeding", start)
-            seeds[p] = SEEDINGS[options.seeding](engine_of(p), options.k, rngs[p])
+            seeds[p] = SEEDINGS[options.seeding](engine_of(p), options.k, rngs[p], given)
         any_seeds = next(iter(seeds.values()))  # a stack needs centres for those that have ended
         centers = engine.data.xp.concat([seeds.get(p, any_seeds) for p in range(b)])
 
@@ -155,6 +179,41 @@ def _fit_start(
     return {p: fits[p] for p in live}
 
 
+def _fit_within(
+    engine: Engine,
+    starts: Array | None,
+    options: FitOptions,
+    limits: Limits,
+    start: int,
+    monitor: Monitor,
+) -> Fit:
+    """One start under size limits: the free fit if that keeps to them."""
+    monitor.begin("seeding", start)
+    free = partial(_fit_start, engine, starts, options, start, engine_of=lambda _: engine)
+    found, data = free(monitors=[monitor.for_samples()])[0], engine.data
+    if not limits.misses(to_host(found.counts)).any():
+        return free(monitors=[monitor])[0] if monitor.is_watched else found
+
+    rules, run = options.rules, Run(monitor.report, True)
+    centers = found.centers if options.seeding else share(starts, start, options.n_init)
+    del found
+    if options.seeding == "auto" and options.refine is not False:
+        if options.is_tol_auto:
+            rules = rules._replace(tol=LIMITED_TOL, is_brief=True)
+        rng = np.random.default_rng((options.seed, start, 1))
+        with engine.favoured():
+            centers, prices = settle_within(engine, centers, limits, rules, monitor, rng)
+    else:
+        prices = first_prices(engine, centers, limits)
+    monitor.begin("lloyd", start)
+    engine.reset()
+    rules = rules._replace(assignment=Balancer(limits, prices))
+    search = Search(engine, run, lloyd(engine, centers, {0: run}, rules), rules, monitor, 0.0)
+    engine.reset()
+    counts = count_rows(data, search.best.labels, options.k)
+    return _as_fit(search)._replace(labels=search.best.labels, counts=counts, is_limited=True)
+
+
 def _is_refined(options: FitOptions, run: Run) -> bool:
     # A run that `max_iter` cut short is in no local minimum yet.
     is_default = options.refine == "auto" and options.seeding == "auto"
@@ -164,7 +223,7 @@ def _is_refined(options: FitOptions, run: Run) -> bool:
 def _refine(search: Search, rng: np.random.Generator, is_deep: bool) -> None:
     with search.engine.favoured():
         mend(search, rng)
-    if is_deep and search.data.X.shape[1] == 1:
+    if is_deep and search.data.X.shape[1] == 1 and not search.rules.n_fixed:
         solve_line(search)
     elif is_deep:
         search_deeply(search, rng)
@@ -174,21 +233,22 @@ def _as_fit(search: Search) -> Fit:
     best = search.best
     labels, counts = _final_labels(search.data, best.labels, best.members)
     return Fit(
-        best.centers, labels, counts, best.inertia,
+        best.centers, labels, counts, best.inertias, best.inertia,
         search.distortion, best.converged, search.n_relocated, best.n_empty,
     )  # fmt: skip
 
 
 def _split_stack(engine: Engine, update: Update, runs: dict[int, Run]) -> dict[int, Fit]:
     """The fits of the runs that ended within the stack."""
-    data, xp, b, labels = engine.data, engine.data.xp, engine.data.n_problems, engine.labels
+    data, b, labels = engine.data, engine.data.n_problems, engine.labels
     engine.reset()
-    costs = data.weigh(engine.costs(update.before, labels))
-    inertias = to_host(xp.sum(xp.reshape(costs, (b, -1)), axis=1)).tolist()
+    costs, k = engine.costs(update.before, labels), update.before.shape[0]
+    inertias = totals_by_label(data, clusters_of(data, labels, k), costs, k)
+    inertias = to_host(inertias).astype(float).reshape(b, -1)
     labels, counts = _final_labels(data, labels, update.stats.members)
     return {
         p: Fit(
-            run.centers, share(labels, p, b), share(counts, p, b), inertias[p],
+            run.centers, share(labels, p, b), share(counts, p, b), inertias[p], math.fsum(inertias[p]),
             run.distortion, run.converged, 0, 0,
         )
         for p, run in runs.items()
@@ -201,8 +261,4 @@ def _final_labels(data: Data, labels: PerRow, members: Array) -> tuple[PerRow, A
     if data.weights is None and data.wide == data.xp.float64:  # float32 counts only to 2^24
         return labels, data.xp.astype(members, data.xp.int64)
     labels = fill_zero_rows(data, labels, 0)
-    return labels, data.add(_count_labels, labels, members.shape[0])
-
-
-def _count_labels(part: Data, labels: Array, k: int) -> Array:
-    return count_labels(clusters_of(part, labels, k), k)
+    return labels, count_rows(data, labels, members.shape[0])

@@ -54,23 +54,28 @@ def sample_sizes(n: int, d: int, k: int) -> list[int]:
 
 
 def start_on_samples(
-    engine: Engine, k: int, rules: Rules, monitor: Monitor, rng: np.random.Generator
+    engine: Engine,
+    k: int,
+    rules: Rules,
+    monitor: Monitor,
+    rng: np.random.Generator,
+    seeds: Array | None,
 ) -> Update:
     """The first iteration on all rows, which the engine has just made."""
     n, d = engine.data.X.shape
     *sizes, largest = sample_sizes(n, d, k)
     fit = partial(_fit_sample, n, k, rules, monitor, rng)
-    sample, centers = draw_sample(engine, largest, rng), None  # X is read for this one alone
+    sample, centers = draw_sample(engine, largest, rng), seeds  # X is read for this one alone
     for size in sizes:
         centers = fit(draw_sample(sample, size, rng), centers).centers
     best = fit(sample, centers)
     del sample
 
-    update, before = iterate_once(engine, best.centers), math.inf
+    update, before = iterate_once(engine, best.centers, rules.n_fixed), math.inf
     while update.distortion < _PROGRESS * before and _surprises(engine.data, best, update):
         before, centers = update.distortion, update.centers
         best = fit(_coreset(engine, update, largest, rng), centers)
-        update = iterate_once(engine, best.centers)
+        update = iterate_once(engine, best.centers, rules.n_fixed)
     return update
 
 
@@ -83,10 +88,10 @@ def _fit_sample(
     sample: Engine,
     centers: Array | None,
 ) -> Solution:
-    """Go on from `centers`, or else from seeds, on a sample of n rows."""
+    """Go on from `centers` on a sample of n rows. Seeds make up for any that are lacking."""
     size, run = sample.data.X.shape[0], Run()
     rules = rules._replace(tol=max(SAMPLED_TOL * size / n, DEFAULT_TOL), is_brief=True)
-    centers = greedy_plus_plus(sample, k, rng) if centers is None else centers
+    centers = greedy_plus_plus(sample, k, rng, centers)
     last = lloyd(sample, centers, {0: run}, rules)
     search = Search(sample, run, last, rules, monitor.for_samples(), DEFAULT_TOL)
     mend(search, rng)
@@ -99,12 +104,17 @@ def _fit_sample(
 
 def draw_sample(engine: Engine, size: int, rng: np.random.Generator) -> Engine:
     """One row from each of `size` equal runs of X's weight. A row drawn twice weighs double."""
-    data, n = engine.data, engine.data.X.shape[0]
+    data = engine.data
     if data.weights is None:
-        rows = data.put((np.arange(size) * n + rng.integers(n, size=size)) // size)
-        return engine.subset(take_rows(data, rows), None)
+        return engine.select(spaced_rows(data, size, rng))
     rows, repeats = data.xp.unique_counts(draw(data, None, spaced(data, rng, size)))
     return engine.subset(take_rows(data, rows), data.xp.astype(repeats, data.wide) / size)
+
+
+def spaced_rows(data: Data, size: int, rng: np.random.Generator) -> Array:
+    """One from each of `size` equal runs of the rows, whatever their weights."""
+    n = data.X.shape[0]
+    return data.put((np.arange(size) * n + rng.integers(n, size=size)) // size)
 
 
 def _surprises(data: Data, sampled: Solution, update: Update) -> bool:

@@ -44,7 +44,7 @@ def seeded_rows(n: int, d: int, k: int) -> int:
 
 
 def start_in_cells(
-    engine: Engine, k: int, rules: Rules, monitor: Monitor, rng: np.random.Generator
+    engine: Engine, k: int, rules: Rules, monitor: Monitor, rng: np.random.Generator, seeds: None
 ) -> Update:
     """The last of its iterations on all rows, which the engine has just made."""
     data = engine.data

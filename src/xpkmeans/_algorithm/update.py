@@ -18,8 +18,8 @@ _BLOCK_VALUES = 1 << 15
 class MeanRule:
     """The `UpdateRule` of k-means. Stacked problems that have ended keep their centres."""
 
-    def __init__(self, data: Data) -> None:
-        self._data = data
+    def __init__(self, data: Data, n_fixed: int = 0) -> None:
+        self._data, self.n_fixed = data, n_fixed
         self.running: Collection[int] = range(data.n_problems)
         if data.n_problems > 1:
             self._is_running = data.xp.ones(data.n_problems, dtype=data.xp.bool, device=data.device)
@@ -34,6 +34,10 @@ class MeanRule:
     def means(self, stats: ClusterStats, before: Array) -> Array:
         data, xp, b = self._data, self._data.xp, self._data.n_problems
         centers = _means(data, stats, before)
+        if self.n_fixed:
+            return xp.where(
+                self._is_fixed(centers)[:, None], xp.astype(before, data.dtype), centers
+            )
         if b == 1:
             return centers
         is_moving = self._is_running & (xp.reshape(stats.moved, (b,)) > 0)
@@ -45,17 +49,26 @@ class MeanRule:
         data, xp = self._data, self._data.xp
         errors, squares = _errors(data, stats, centers)
         imprecise = is_imprecise(stats.scatter, errors, stats.weights, squares)
-        flags = xp.concat((imprecise, stats.members == 0))
+        is_empty = stats.members == 0
+        flags = xp.concat(
+            (imprecise, is_empty & ~self._is_fixed(centers) if self.n_fixed else is_empty)
+        )
         columns = xp.concat((errors, stats.scatter, xp.astype(flags, data.wide)))
         columns = xp.reshape(columns, (4 * data.n_problems, -1))
         # On the host in sequence, as the CPU engine does, so that no bit shows which engine ran.
         totals = np.add.accumulate(columns, 1)[:, -1] if xp is np else xp.sum(columns, axis=1)
         return errors, xp.concat((totals, xp.reshape(stats.moved, (-1,))))
 
+    def _is_fixed(self, centers: Array) -> Array:
+        return self._data.arange(centers.shape[0]) < self.n_fixed
 
-def update_for(engine: Engine, labels: PerRow, anchors: Array) -> Update:
-    """Give the engine these labels, and find their means. `anchors` should lie near them."""
-    rule = MeanRule(engine.data)
+
+def update_for(engine: Engine, labels: PerRow, anchors: Array, n_fixed: int = 0) -> Update:
+    """Give the engine these labels, and find their means. `anchors` should lie near them.
+
+    The first `n_fixed` anchors are centres that stay.
+    """
+    rule = MeanRule(engine.data, n_fixed)
     return make_precise(engine, rule, apply_rule(rule, engine.set_labels(labels, anchors), anchors))
 
 

@@ -9,12 +9,12 @@ import numpy as np
 from .._algorithm.footprint import assign_bytes, fit_bytes
 from .._algorithm.monitor import Callback, Monitor
 from .._algorithm.restarts import Fit, fit
-from .._input.arrays import shaped
+from .._input.arrays import as_real_array, shaped
 from .._input.dataset import Dataset
 from .._input.placement import Placement
 from .._input.stacks import Batch, as_batch, engine_of, naming, open_stack
 from .._input.transfer import like
-from .._ops.namespace import Array
+from .._ops.namespace import Array, namespace
 from .._ops.warnings import warn
 from . import options
 from .kmeans import (
@@ -55,7 +55,7 @@ def kmeans_batched(
     ----------
     X : (b, n, d) dense array of any library, or nested list
     k : int, from 1 to n
-    init : str or (b, k, d) centres
+    init : str, or (b, k, d) centres, or (k, d) centres for all problems
     sample_weight : (b, n) weights of at least 0
     random_state : int, Generator, RandomState or None
         With an integer s, problem p runs as `kmeans(X[p], k, random_state=s + p)` does.
@@ -78,6 +78,10 @@ def kmeans_batched(
     array([ 2., 18.])
     """
     X = as_batch("X", X)
+    if not (isinstance(init, str) or init is None or callable(init)):
+        init = as_real_array("init", init)
+        if init.ndim == 2:
+            init = namespace(init).broadcast_to(init, (X.shape[0], *init.shape))
     request = check_request(
         tuple(X.shape), k, init, n_init, max_iter, tol, refine, metric, on_empty, random_state,
         callback, progress,
@@ -108,6 +112,8 @@ def kmeans_batched(
         n_relocated=np.array([note.n_relocated for note in notes]),
         device=place,
         engine=notes[-1].engine,
+        metric=request.metric.name,
+        inertias=np.array([note.inertias for note in notes]),
     )
 
 
@@ -115,6 +121,7 @@ class _Note(NamedTuple):
     """A problem's figures, in the caller's units."""
 
     inertia: float
+    inertias: Array
     distortion: Array
     converged: bool
     n_relocated: int
@@ -179,6 +186,7 @@ def _export(fits: list[Fit], dataset: Dataset) -> Part:
     notes = [
         _Note(
             dataset.export_total(one.inertia, p),
+            dataset.export_inertias(one.inertias, p),
             np.array([dataset.export_total(total, p) for total in one.distortion]),
             one.converged,
             one.n_relocated,

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from .._input import gpu
 from .._kernels.loader import loader
-from .._kernels.variants import DENSE, SPARSE
+from .._kernels.variants import DENSE, RANKING, SPARSE
 from .._runtime.cores import thread_limit
 
 _REQUIRED = ("numpy", "array-api-compat", "numba", "llvmlite")
@@ -19,7 +19,7 @@ def precompile() -> None:
     """Load the CPU's kernels for every dtype now, after compiling those that are not cached.
 
     No call needs this: it runs on the portable engine until its kernels are ready. Use it to build
-    an image, or before a timing. With an empty cache it takes some 40 s on two cores.
+    an image, or before a timing. With an empty cache it takes about a minute on two cores.
 
     Examples
     --------
@@ -27,7 +27,7 @@ def precompile() -> None:
     >>> kmeans([[0], [2], [10], [12]], 2).engine
     'cpu'
     """
-    loader.load_now(DENSE + SPARSE if importlib.util.find_spec("scipy") else DENSE)
+    loader.load_now(DENSE + RANKING + (SPARSE if importlib.util.find_spec("scipy") else ()))
 
 
 def show_config() -> None:
@@ -71,7 +71,10 @@ def _cpu() -> Iterator[tuple[str, str]]:
 
     yield "threads", str(thread_limit())
     yield "cache folder", str(cache.writable_folder() or "none is writable")
-    yield "cached kernels", ", ".join(filter(cache.seems_complete, DENSE + SPARSE)) or "none"
+    yield (
+        "cached kernels",
+        ", ".join(filter(cache.seems_complete, DENSE + RANKING + SPARSE)) or "none",
+    )
     try:
         from .._runtime.jit import is_turned_off
         from .._runtime.simd.primitive import VECTOR_BITS

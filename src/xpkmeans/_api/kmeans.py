@@ -11,13 +11,13 @@ from .._algorithm.lloyd import DEFAULT_TOL, Rules
 from .._algorithm.monitor import Callback, Monitor
 from .._algorithm.restarts import Fit, FitOptions, count_starts, fit
 from .._algorithm.seeding import SEEDINGS
-from .._input.arrays import shaped
+from .._input.arrays import as_matrix, check_shape, not_finite, shaped
 from .._input.dataset import Dataset, open_dataset
 from .._input.placement import Placement, Resources, run_placed
 from .._input.source import Source, as_source, as_weights
 from .._input.transfer import like
-from .._ops.data import Metric
-from .._ops.namespace import Array
+from .._ops.data import EUCLIDEAN, Metric
+from .._ops.namespace import Array, to_host
 from .._ops.warnings import warn
 from . import options
 from .result import KMeansResult
@@ -37,6 +37,9 @@ def kmeans(
     refine: Literal["auto"] | bool = "auto",
     sample_weight: Any = None,
     metric: Literal["euclidean", "cosine"] = "euclidean",
+    min_size: Any = None,
+    max_size: Any = None,
+    fixed: Any = None,
     on_empty: Literal["farthest", "split"] = "farthest",
     device: str = "auto",
     engine: Literal["auto", "portable"] = "auto",
@@ -69,6 +72,11 @@ def kmeans(
     sample_weight : (n,) weights of at least 0
     metric : "euclidean" or "cosine"
         "cosine" clusters the rows' directions: centres have unit length, and a cost is 1 - cosine.
+    min_size, max_size : int, k ints, or None
+        The fewest and the most rows in each cluster. The labels are then the best that keep to
+        these limits, and so not always the nearest centres.
+    fixed : (m, d) centres, or None
+        The first m of the k centres. They never move, and may end with no rows.
     on_empty : "farthest" or "split"
         An empty cluster takes the row farthest from its centre, or half of the worst cluster.
     device : "auto", "cpu", "cuda" or "cuda:N"
@@ -99,7 +107,7 @@ def kmeans(
     X = as_source(X)
     request = check_request(
         X.shape, k, init, n_init, max_iter, tol, refine, metric, on_empty, random_state,
-        callback, progress,
+        callback, progress, min_size, max_size, fixed,
     )  # fmt: skip
     weights = None if sample_weight is None else as_weights(sample_weight, X)
     return run_fit(X, weights, request, options.resources(device, engine, memory_limit, n_threads))
@@ -110,7 +118,7 @@ class Request(NamedTuple):
 
     options: FitOptions
     starts: Array | None
-    """The given starts, one after another."""
+    """The given starts, one after another. With a seeding, any fixed centres."""
     metric: Metric
     callback: Callback | None
     progress: bool
@@ -134,24 +142,35 @@ def check_request(
     random_state: Any,
     callback: Any,
     progress: Any,
+    min_size: Any = None,
+    max_size: Any = None,
+    fixed: Any = None,
 ) -> Request:
     """`shape` is that of X. Any leading axes are expected of `init` too."""
     *batch, n, d = shape
     k = options.integer("k", k, n, "the number of rows in X")
-    seeding, starts = check_init(init, (*batch, k, d))
+    if fixed is None or not (fixed := _check_fixed(fixed, k, d)).shape[0]:
+        (seeding, starts), n_fixed = check_init(init, (*batch, k, d)), 0
+    else:
+        (seeding, starts), n_fixed = check_init(init, (k, d)), fixed.shape[0]
+        starts = fixed if starts is None else with_fixed(fixed, starts, k)
     n_init = options.integer("n_init", n_init)
     is_tol_auto = isinstance(tol, str) and tol == "auto"
     rules = Rules(
         options.integer("max_iter", max_iter),
         DEFAULT_TOL if is_tol_auto else options.tolerance(tol),
         options.choice("on_empty", on_empty, REPAIRS),
+        n_fixed=n_fixed,
     )
     seed = options.seed(0 if seeding is None and random_state is None else random_state)
     if callback is not None and not callable(callback):
         raise TypeError(f"callback must be a function of one argument or None, not {callback!r}")
     n_init = count_starts(seeding, n_init) if seeding else 1
+    limits = options.limits(min_size, max_size, n, k)
     return Request(
-        FitOptions(k, seeding, n_init, seed, options.refinement(refine), rules, is_tol_auto),
+        FitOptions(
+            k, seeding, n_init, seed, options.refinement(refine), rules, is_tol_auto, limits
+        ),
         starts,
         options.metric(metric),
         callback,
@@ -170,6 +189,25 @@ def check_starts(init: Any, shape: tuple[int, ...]) -> Array:
     return shaped("init", init, shape, "a row for each cluster, with the columns of X")
 
 
+def _check_fixed(fixed: Any, k: int, d: int) -> Array:
+    fixed = to_host(as_matrix("fixed", fixed, may_be_empty=True))
+    check_shape(
+        "fixed", fixed, (len(fixed), d), "a row for each fixed centre, with the columns of X"
+    )
+    if len(fixed) > k:
+        raise ValueError(f"fixed has {len(fixed)} centres, but k is {k}; k counts them too")
+    if not np.isfinite(fixed).all():
+        raise not_finite("fixed", fixed)
+    return fixed
+
+
+def with_fixed(fixed: Array, starts: Array, k: int) -> Array:
+    """The starts, of k centres each, with their first centres replaced."""
+    starts = to_host(starts).astype(np.float64).reshape(-1, k, fixed.shape[1])
+    starts[:, : len(fixed)] = fixed
+    return starts.reshape(-1, fixed.shape[1])
+
+
 def run_fit(
     X: Source, weights: Array | None, request: Request, resources: Resources
 ) -> KMeansResult:
@@ -178,23 +216,36 @@ def run_fit(
 
 
 def open_for_fit(
-    X: Source, weights: Array | None, request: Request, placement: Placement
+    X: Source, weights: Array | None, request: Request, placement: Placement, more_bytes: int = 0
 ) -> Dataset:
-    own_bytes = fit_bytes(*X.shape, request.options, weights is not None, X.is_single, X.n_stored)
+    wanted = request.options
+    own_bytes = fit_bytes(*X.shape, wanted, weights is not None, X.is_single, X.n_stored)
+    if (n_fixed := wanted.rules.n_fixed) and X.is_single and request.metric == EUCLIDEAN:
+        assert request.starts is not None
+        if np.abs(request.starts[:n_fixed].astype(float)).max() > np.finfo(np.float32).max:
+            raise ValueError("fixed is beyond the range of float32 centres; pass X as float64")
     return open_dataset(
-        X, placement, request.metric, request.options.k, own_bytes,
-        weights=weights, centers=request.starts, centers_name="init",
+        X, placement, request.metric, wanted.k, own_bytes + more_bytes,
+        weights=weights, centers=request.starts, centers_name="fixed" if n_fixed else "init",
     )  # fmt: skip
 
 
 def _fit(X: Source, weights: Array | None, request: Request, placement: Placement) -> KMeansResult:
     dataset = open_for_fit(X, weights, request, placement)
-    exports = dataset.export_centers, dataset.export_total
-    with Monitor(*exports, request.callback, request.progress) as monitor:
-        (best,) = fit(dataset.engine, dataset.centers, request.options, [monitor])
-    result = as_result(best, dataset)
+    result = as_result(fit_dataset(dataset, request), dataset)
     warn_of_zero_rows(dataset.n_zero_rows)
+    if show_result := getattr(request.callback, "show_result", None):
+        show_result(result)
     return result
+
+
+def fit_dataset(dataset: Dataset, request: Request, seeds: Array | None = None) -> Fit:
+    """`seeds` are the first of its seeding, in the engine's units."""
+    exports, starts = (dataset.export_centers, dataset.export_total), dataset.centers
+    with Monitor(*exports, request.callback, request.progress) as monitor:
+        return fit(dataset.engine, starts if seeds is None else seeds, request.options, [monitor])[
+            0
+        ]
 
 
 def as_result(best: Fit, dataset: Dataset) -> KMeansResult:
@@ -209,8 +260,12 @@ def as_result(best: Fit, dataset: Dataset) -> KMeansResult:
         n_relocated=best.n_relocated,
         device=dataset.placement.device,
         engine=dataset.engine.name,
+        metric=dataset.data.metric.name,
+        columns=dataset.X.columns,
+        inertias=dataset.export_inertias(best.inertias),
+        is_limited=best.is_limited,
     )
-    if best.n_empty:
+    if best.n_empty and not best.is_limited:
         warn(too_few_rows(best.centers.shape[0], best.n_empty))
     return result
 

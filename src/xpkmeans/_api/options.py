@@ -8,11 +8,14 @@ import sys
 from collections.abc import Callable, Collection
 from typing import Any, Literal, ParamSpec, TypeVar
 
+import array_api_compat as compat
 import numpy as np
 
+from .._algorithm.limits import Limits
 from .._algorithm.metrics import METRICS
 from .._input.placement import Resources
 from .._ops.data import Metric
+from .._ops.namespace import to_host
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -79,6 +82,44 @@ def resources(device: object, engine: object, memory_limit: Any, n_threads: Any)
         None if memory_limit is None else integer("memory_limit", memory_limit),
         None if n_threads is None else integer("n_threads", n_threads),
     )
+
+
+def limits(min_size: Any, max_size: Any, n: int, k: int) -> Limits | None:
+    """The sizes that k clusters of n rows in all may have."""
+    if min_size is None and max_size is None:
+        return None
+    lows, highs = _sizes("min_size", min_size, 0, 0, k), _sizes("max_size", max_size, n, 1, k)
+    if (total := sum(lows)) > n:
+        raise ValueError(
+            f"min_size adds up to {total} rows over the {k} clusters, but X has only {n}; "
+            "lower it, or k"
+        )
+    if (total := sum(highs)) < n:
+        raise ValueError(
+            f"max_size adds up to {total} rows over the {k} clusters, but X has {n}; raise it, or k"
+        )
+    for cluster, (low, high) in enumerate(zip(lows, highs, strict=True)):
+        if low > high:
+            raise ValueError(
+                f"cluster {cluster} has min_size {low} and max_size {high}; "
+                "min_size must be at most max_size"
+            )
+    return Limits(np.array(lows), np.array([min(high, n) for high in highs]))
+
+
+def _sizes(name: str, value: Any, default: int, least: int, k: int) -> list[int]:
+    if value is None:
+        return [default] * k
+    sizes = to_host(value) if compat.is_array_api_obj(value) else np.asarray(value)
+    if sizes.dtype.kind not in "iu":
+        raise TypeError(f"{name} must count rows in whole numbers, not {value!r}; pass integers")
+    if sizes.shape not in ((), (k,)):
+        raise ValueError(
+            f"{name} has shape {sizes.shape}; pass one number, or one for each of the {k} clusters"
+        )
+    if sizes.min() < least:
+        raise ValueError(f"{name} is {sizes.min()}; it must be at least {least}")
+    return list(np.broadcast_to(sizes, k).tolist())
 
 
 def refinement(value: object) -> Literal["auto"] | bool:

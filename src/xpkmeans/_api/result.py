@@ -2,17 +2,21 @@
 
 import copy
 from collections.abc import Iterator
-from dataclasses import dataclass, fields, replace
+from dataclasses import KW_ONLY, dataclass, fields, replace
 from typing import Any, Self
 
 import array_api_compat as compat
 import numpy as np
 from numpy.typing import NDArray
 
+from .._input.frames import check_names
 from .._ops.namespace import Array, namespace, on_device_of, to_host
+from .assign import assign
 from .options import stored_format
 
-_PICKLE_FORMAT = 1
+_PICKLE_FORMAT = 2
+# Centres of float32 that were scaled to unit length are this close to it.
+_UNIT_ROUNDING = 1e-6
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -25,9 +29,25 @@ class _Result:
     """(k,): the rows in each cluster, whatever their weights."""
     inertia: Any
     distortion: Any
+    _: KW_ONLY
+    metric: str = "euclidean"
+    columns: tuple[str, ...] | None = None
+    """The names of the columns, if X was a data frame with names of text."""
+    inertias: NDArray[np.float64] | None = None
+    """(k,): each cluster's part of the inertia. None only in a result from an early pickle."""
+    is_limited: bool = False
+    """Whether size limits may have kept rows from their nearest centres."""
 
     def __iter__(self) -> Iterator[Array]:
         return iter((self.centers, self.labels, self.distortion))
+
+    def predict(self, X: Any, **options: Any) -> Array:
+        """The nearest centre to each row of X, under the fit's metric. `options` go to `assign`.
+
+        After a fit on a data frame, another frame must have the same columns in the same order.
+        """
+        check_names(X, self.columns)
+        return assign(X, self.centers, metric=self.metric, **options)[0]  # type: ignore[arg-type]
 
     def membership(self) -> Array:
         """The (k, n) matrix, in the centres' dtype, with a 1 at [label, row] for each row.
@@ -61,6 +81,15 @@ class _Result:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         stored_format("result", state["format"], _PICKLE_FORMAT)
+        if state["format"] == 1:  # it kept no metric, but only cosine gives centres of unit length
+            lengths = np.hypot.reduce(state["centers"].astype(float), axis=-1, initial=0)
+            metric = "cosine" if (abs(lengths - 1) < _UNIT_ROUNDING).all() else "euclidean"
+            state = state | {
+                "metric": metric,
+                "columns": None,
+                "inertias": None,
+                "is_limited": False,
+            }
         self.__dict__.update({f.name: state[f.name] for f in fields(self)})
 
 
@@ -127,4 +156,6 @@ class BatchedKMeansResult(_Result):
             n_relocated=int(self.n_relocated[index]),
             device=self.device,
             engine=self.engine,
+            metric=self.metric,
+            inertias=None if self.inertias is None else self.inertias[index],
         )

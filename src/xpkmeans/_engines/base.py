@@ -9,9 +9,11 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 
 from .._ops.csr import take_rows
 from .._ops.data import Data, PerRow
+from .._ops.distance_sums import Precision, sums_among_rows, sums_to_points
 from .._ops.exact_sums import Grid, Sums, choose_grid
 from .._ops.namespace import Array, to_host
 from .._ops.pairwise import distance_table
+from .ranking import rank_by_table
 
 
 class ClusterStats(NamedTuple):
@@ -63,6 +65,8 @@ class Update(NamedTuple):
     """An entry for each stacked problem."""
     fused: Sequence[float] = ()
     """The distortions of the iterations that the engine made before this one, in the same call."""
+    n_fixed: int = 0
+    """So many centres, first in order, stay where they are, and never count as empty."""
 
     @property
     def distortion(self) -> float:
@@ -81,6 +85,9 @@ class UpdateRule(Protocol):
     Both methods use array operations alone and read nothing to the host, so an engine may record
     and replay them.
     """
+
+    n_fixed: int
+    """As in `Update`. An engine that computes the rule its own way is not given such a one."""
 
     def means(self, stats: ClusterStats, before: Array) -> Array:
         """The centres that follow `before`."""
@@ -113,7 +120,7 @@ def read_figures(figures: Array) -> list[IterationStats]:
 def apply_rule(rule: UpdateRule, stats: ClusterStats, before: Array) -> Update:
     centers = rule.means(stats, before)
     errors, figures = rule.measure(stats, centers)
-    return Update(before, stats, centers, errors, read_figures(figures))
+    return Update(before, stats, centers, errors, read_figures(figures), (), rule.n_fixed)
 
 
 class Engine(ABC):
@@ -187,13 +194,36 @@ class Engine(ABC):
         labels = self.nearest(centers)
         return labels, self.costs(centers, labels)
 
-    def inertia(self, centers: Array) -> float:
-        """The weighted sum of the `costs` of the engine's own labels."""
-        return float(self.data.xp.sum(self.data.weigh(self.costs(centers, self.labels))))
+    def rank(
+        self, centers: Array, count: int, prices: Array | None = None, weights: Array | None = None
+    ) -> tuple[Array, Array]:
+        """(n, count) labels and `costs`: the nearest centres to each row of one shard, in order.
+
+        With `prices` of at least 0, the order is that of cost + price * (1 / the row's weight).
+        Rows and centres must be in the safe range.
+        """
+        return rank_by_table(self, centers, count, prices, weights)
 
     def distances(self, centers: Array) -> Array:
         """(n, k): the metric's distance from each row of one shard to each centre."""
-        return distance_table(self.data, centers)
+        with self._block_map(self.data.X.shape[0] * sum(centers.shape)) as map_blocks:
+            return distance_table(self.data, centers, map_blocks)
+
+    def distance_sums(
+        self, labels: Array, k: int, points: Array | None, precision: Precision
+    ) -> Array:
+        """(k, points) on the host: each point's total distance to each cluster's rows in one shard.
+
+        None stands for all those rows as the points.
+        """
+        with self._block_map(self.data.X.shape[0] ** 2) as map_blocks:
+            if points is None:
+                return sums_among_rows(self.data, labels, k, precision, map_blocks)
+            return sums_to_points(self.data, labels, k, points, precision, map_blocks)
+
+    def _block_map(self, n_values: int) -> AbstractContextManager[Callable[..., Any]]:
+        """A `map` for the blocks of a table of distances, which may spread them over threads."""
+        return nullcontext(map)
 
     def iterate(self, centers: Array, rule: UpdateRule, ahead: Lookahead) -> Update:
         """Make one of Lloyd's iterations from `centers`, or as many more as `ahead` allows.

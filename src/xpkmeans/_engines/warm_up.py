@@ -11,6 +11,7 @@ from .base import Lookahead, UpdateRule
 from .cpu import CpuEngine
 from .cpu.labeller import FilteredLabeller, new_labels
 from .cpu.quantiser import Calibration
+from .cpu.ranking import rank
 from .sparse.compiled import CompiledSparseEngine
 
 ROWS = np.random.default_rng(0).integers(1, 100, (512, 16))
@@ -29,6 +30,13 @@ def warm_up_dense(data: Data, rule: UpdateRule) -> None:
         labels, previous = (new_labels(len(ROWS)) for _ in range(2))
         arguments = Calibration(data, centers), 0, labels, previous, np.empty(0)
         FilteredLabeller(readable(data.X), 2, *arguments).label(points)
+
+
+def warm_up_ranking(data: Data) -> None:
+    """`data` holds `ROWS`."""
+    load_worker_loop()
+    for size in (1, 2.0**40):
+        rank(data, data.X[:2] * size, 1, None, None)
 
 
 def warm_up_sparse(data: Data) -> None:

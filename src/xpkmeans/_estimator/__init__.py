@@ -2,5 +2,6 @@
 
 from .kmeans import KMeans
 from .mini_batch import MiniBatchKMeans
+from .seeding import kmeans_plusplus
 
-__all__ = ["KMeans", "MiniBatchKMeans"]
+__all__ = ["KMeans", "MiniBatchKMeans", "kmeans_plusplus"]

@@ -1,6 +1,7 @@
 """What the estimators share: checking X, serving a fitted model, and pickling."""
 
 import contextlib
+import os
 from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
@@ -19,16 +20,17 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from .._api import options
 from .._api.assign import inertia, predict, transform
 from .._api.kmeans import check_starts
-from .._input.arrays import as_matrix, check_columns, check_shape
+from .._input.arrays import as_matrix, check_shape
 from .._input.placement import Resources, run_placed
 from .._input.source import Source, as_source, as_weights
 from .._ops.namespace import Array, dtype_name, to_host
 
-_PICKLE_FORMAT = 3
+_PICKLE_FORMAT = 4
 # The parameters that each format has added, with the values that earlier models behaved by.
 _ADDED_IN_FORMAT: dict[int, dict[str, Any]] = {
     2: {"metric": "euclidean", "memory_limit": None},
     3: {"n_threads": None},
+    4: {"min_size": None, "max_size": None, "fixed": None},
 }
 
 
@@ -74,7 +76,8 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         stored = state.pop("format")
         options.stored_format("estimator", stored, _PICKLE_FORMAT)
         for later in range(stored + 1, _PICKLE_FORMAT + 1):
-            state |= _ADDED_IN_FORMAT[later]
+            added = _ADDED_IN_FORMAT[later].items()
+            state |= {name: value for name, value in added if name in self._get_param_names()}
         super().__setstate__(state)
 
     @property
@@ -103,13 +106,16 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
             if is_plain and is_nameless and X.shape[1] == fitted.get("n_features_in_"):
                 return as_source(X)
             check_is_fitted(self)
-        if is_plain or _is_beyond_scikit_learn(X):
+        is_frame = hasattr(type(X), "columns") or hasattr(type(X), "to_frame")
+        if is_plain or is_frame or _is_beyond_scikit_learn(X):
             source = as_source(X, may_be_empty=not reset)
             # An empty pandas frame has the names of a Dask frame's columns.
-            named = X._meta if hasattr(type(X), "to_dask_array") else source.rows
-            validate_data(self, named, reset=reset, skip_check_array=True)
+            named = X._meta if hasattr(type(X), "to_dask_array") else X
+            has_names = is_frame and named.shape[1:] == source.shape[1:]  # vectors have none
+            validate_data(
+                self, named if has_names else source.rows, reset=reset, skip_check_array=True
+            )
             return source
-        check_columns("X", X)
         checks = {"ensure_all_finite": False, "ensure_min_samples": int(reset)}
         X = validate_data(self, X, reset=reset, accept_sparse=True, **checks)
         return as_source(X, may_be_empty=not reset)
@@ -130,6 +136,10 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
     def _resources(self, device: object) -> Resources:
         return options.resources(device, self.engine, self.memory_limit, self.n_threads)
 
+    @property
+    def _random_state(self) -> Any:
+        return follow_numpy(self.random_state)
+
     def _count_starts(self, uninformed: int) -> int:
         """`n_init="auto"` tries several starts only where they ignore the data's shape."""
         if self.n_init != "auto":
@@ -140,11 +150,16 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
     def _starts_from_init(self, samples: Iterable[Any], k: int, d: int) -> Array:
         """What the function `init` returns for each sample of rows, one start after another."""
         state = self.random_state
-        if state is None or isinstance(state, np.random.Generator):
+        if isinstance(state, np.random.Generator):
             state = options.seed(state) % 2**32
         state = check_random_state(state)
         starts = (self.init(sample, k, random_state=state) for sample in samples)
         return np.concatenate([to_host(check_starts(start, (k, d))) for start in starts])
+
+
+def follow_numpy(random_state: Any) -> Any:
+    """As in scikit-learn, None stands for NumPy's global state."""
+    return check_random_state(None) if random_state is None else random_state
 
 
 def weights_for(X: Source, weights: Any) -> Array | None:
@@ -158,8 +173,11 @@ def _is_beyond_scikit_learn(X: Any) -> bool:
     """Whether its checks would load X, move it to the host, drop its mask or refuse its dtype."""
     if type(X) is np.ndarray:
         return dtype_name(X.dtype) == "bfloat16"
-    is_array = hasattr(X, "dtype") and not hasattr(X, "columns")
-    return is_array or hasattr(type(X), "to_dask_array")
+    return (
+        hasattr(X, "dtype")
+        or hasattr(X, "to_pylist")
+        or isinstance(X, str | os.PathLike | Iterator)
+    )
 
 
 def _is_foreign(value: Any) -> bool:

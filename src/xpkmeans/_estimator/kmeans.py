@@ -4,7 +4,8 @@ from typing import Any, Self
 
 from .._algorithm.monitor import Iteration
 from .._api import options
-from .._api.kmeans import check_request, run_fit
+from .._api.kmeans import check_request, run_fit, with_fixed
+from .._ops.namespace import to_host
 from .base import CenterModel, weights_for
 
 _UNINFORMED_STARTS = 10
@@ -14,16 +15,17 @@ class KMeans(CenterModel):
     """k-means with the interface of `sklearn.cluster.KMeans`.
 
     `n_clusters` is the `k` of `kmeans`, and `init`, `n_init`, `max_iter`, `tol`, `random_state`,
-    `refine`, `metric`, `on_empty`, `device`, `engine`, `memory_limit`, `n_threads` and `progress`
-    are its options. `init` may also be a function of (X, n_clusters, random_state). `verbose`
-    prints each iteration. `copy_x` and `algorithm` change nothing: X is never written to, and every
-    algorithm gives these labels.
+    `refine`, `metric`, `min_size`, `max_size`, `fixed`, `on_empty`, `device`, `engine`,
+    `memory_limit`, `n_threads` and `progress` are its options. `init` may also be a function of
+    (X, n_clusters, random_state). `verbose` prints each iteration. `copy_x` and `algorithm` change
+    nothing: X is never written to, and every algorithm gives these labels.
 
     Attributes
     ----------
     cluster_centers_, labels_ : arrays of the type, and on the device, of the fitted X
     inertia_ : float
     n_iter_ : int
+    distortion_ : (n_iter_,) as in the result of `kmeans`
 
     Examples
     --------
@@ -48,6 +50,9 @@ class KMeans(CenterModel):
         algorithm: str = "lloyd",
         refine: Any = "auto",
         metric: Any = "euclidean",
+        min_size: Any = None,
+        max_size: Any = None,
+        fixed: Any = None,
         on_empty: Any = "farthest",
         device: str = "auto",
         engine: Any = "auto",
@@ -66,6 +71,9 @@ class KMeans(CenterModel):
         self.algorithm = algorithm
         self.refine = refine
         self.metric = metric
+        self.min_size = min_size
+        self.max_size = max_size
+        self.fixed = fixed
         self.on_empty = on_empty
         self.device = device
         self.engine = engine
@@ -87,16 +95,20 @@ class KMeans(CenterModel):
             )
             request = check_request(
                 X.shape, k, self.init if starts is None else starts[:k], n_init, self.max_iter,
-                self.tol, self.refine, self.metric, self.on_empty, self.random_state,
+                self.tol, self.refine, self.metric, self.on_empty, self._random_state,
                 _print_iteration if self.verbose else None, self.progress,
+                self.min_size, self.max_size, self.fixed,
             )  # fmt: skip
             if starts is not None:
+                if n_fixed := request.options.rules.n_fixed:
+                    starts = with_fixed(to_host(request.starts)[:n_fixed], starts, k)
                 request = request._replace(
                     options=request.options._replace(n_init=n_init), starts=starts
                 )
             result = run_fit(X, weights, request, self._resources(self.device))
             self.cluster_centers_, self.labels_ = result.centers, result.labels
             self.inertia_, self.n_iter_ = result.inertia, result.n_iter
+            self.distortion_ = result.distortion
         return self
 
 

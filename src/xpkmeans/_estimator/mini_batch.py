@@ -141,7 +141,7 @@ class MiniBatchKMeans(CenterModel):
     def _begin(self, function: Any, X: Source, sample_weight: Any, passes: int) -> None:
         n = X.shape[0]
         k = options.integer("n_clusters", self.n_clusters, n, "the number of rows in X")
-        settings = self._settings(n, k, options.seed(self.random_state))
+        settings = self._settings(n, k, options.seed(self._random_state))
         if self.init_size is not None and self.init_size < k:
             warn(f"init_size={self.init_size} is below n_clusters={k}; using {settings.init_size}")
         job = partial(function, X, weights_for(X, sample_weight), self._init(X, settings), settings)
@@ -152,7 +152,7 @@ class MiniBatchKMeans(CenterModel):
         if hasattr(self, "_memory"):
             memory = Memory(**self._memory)
         else:  # the caller has set the centres, and no rows stand behind them yet
-            memory = Memory(None, np.zeros(k), 0, 0, 0, options.seed(self.random_state))
+            memory = Memory(None, np.zeros(k), 0, 0, 0, options.seed(self._random_state))
         if len(memory.masses) != k:
             raise ValueError(
                 f"n_clusters is {k}, but the earlier batches had {len(memory.masses)}; "

@@ -1,16 +1,18 @@
 """Turns what users hold into arrays of real numbers, or says why it cannot."""
 
-import decimal
 import math
-import numbers
+import os
 import sys
+from collections.abc import Iterator, Mapping, Set
 from typing import Any
 
 import array_api_compat as compat
 import numpy as np
 
 from .._ops.namespace import Array, chunks, dtype_name, is_sparse, namespace, widest_float
+from .frames import as_frame, frame_values
 from .gpu import INSTALL
+from .objects import describe, from_objects
 
 # Others, such as long double and 8-bit floats, cannot pass from one library to another.
 _COMMON_DTYPES = {"bool", "bfloat16", "float16", "float32", "float64"} | {
@@ -30,7 +32,7 @@ def as_real_array(name: str, value: Any, first_row: int = 0) -> Array:
         is_swapped = isinstance(value, np.ndarray) and not value.dtype.isnative
         return value.astype(value.dtype.newbyteorder("=")) if is_swapped else value
     if kind == "object":
-        return _from_objects(name, value, first_row)
+        return from_objects(name, value, first_row)
     if not kind.startswith(("float", "int", "uint")):
         raise TypeError(
             f"{name} has dtype {value.dtype}; k-means needs real numbers: encode text and dates "
@@ -43,20 +45,26 @@ def as_real_array(name: str, value: Any, first_row: int = 0) -> Array:
 def as_matrix(name: str, value: Any, may_be_empty: bool = False) -> Array:
     """`value` as a real array with rows and columns."""
     array = as_real_array(name, value)
-    check_matrix(name, tuple(array.shape), may_be_empty)
+    check_matrix(name, tuple(array.shape), may_be_empty, value)
     return array
 
 
-def check_matrix(name: str, shape: tuple[int, ...], may_be_empty: bool = False) -> None:
-    """With `may_be_empty`, it need have no rows."""
+def check_matrix(
+    name: str, shape: tuple[int, ...], may_be_empty: bool = False, given: Any = None
+) -> None:
+    """With `may_be_empty`, it need have no rows. The remedy suits the value that was `given`."""
     if len(shape) != 2:
-        if len(shape) < 2:
-            remedy = f"{name}.reshape(-1, 1) makes one column, {name}.reshape(1, -1) one row"
+        rows = name if given is None or hasattr(given, "reshape") else f"numpy.asarray({name})"
+        if hasattr(type(given), "to_frame"):
+            remedy = f"{name}.to_frame() makes one column"
+        elif len(shape) < 2:
+            remedy = f"{rows}.reshape(-1, 1) makes one column, {rows}.reshape(1, -1) one row"
         else:
             remedy = (
-                f"{name}.reshape(-1, {shape[-1]}) makes a row of each pixel, "
-                f"{name}.reshape({shape[0]}, -1) a row of each item"
+                f"{rows}.reshape(-1, {shape[-1]}) makes a row of each pixel, "
+                f"{rows}.reshape({shape[0]}, -1) a row of each item"
             )
+            remedy += ", and kmeans_batched clusters each item by itself" * (len(shape) == 3)
         raise ValueError(f"{name} has shape {shape}, but must be 2-D (rows, columns); {remedy}")
     if 0 in shape[may_be_empty:]:
         missing = "columns" if shape[1] == 0 else "rows"
@@ -97,7 +105,9 @@ def _as_array(name: str, value: Any, first_row: int) -> Array:
         return value
     if hasattr(value, "__cuda_array_interface__"):
         return _from_gpu_memory(name, value)
-    check_columns(name, value)
+    if (frame := as_frame(name, value)) is not None:
+        return frame_values(name, frame)
+    _refuse_other_things(name, value)
     try:
         return np.asarray(value)
     except (ValueError, TypeError, RuntimeError) as error:
@@ -107,35 +117,21 @@ def _as_array(name: str, value: Any, first_row: int) -> Array:
         ) from None
 
 
-def check_columns(name: str, value: Any) -> None:
-    """If `value` is a data frame, refuse a column that is not numeric.
-
-    Some libraries would quietly turn dates and categories into numbers.
-    """
-    if not hasattr(type(value), "columns"):
-        return
-    import narwhals as nw
-
-    try:
-        frame = nw.from_native(value, pass_through=True)
-    except nw.exceptions.DuplicateError:  # only pandas allows that, and it converts no dates
-        return
-    if not isinstance(frame, nw.DataFrame):
-        return
-    for column, dtype in frame.schema.items():
-        if dtype.is_numeric() or dtype == nw.Boolean:
-            continue
-        # Objects and categories may yet be numbers.
-        values, found = frame.get_column(column).to_numpy(), f"has dtype {dtype}"
-        if values.dtype.kind in "fiub":
-            continue
-        if values.dtype == object and values.size:
-            if (entry := _first_non_real(values)) is None:
-                continue
-            found = f"holds {entry[1]!r} in row {entry[0][0]}"
+def _refuse_other_things(name: str, value: Any) -> None:
+    if isinstance(value, str | os.PathLike):
         raise TypeError(
-            f"column {column!r} of {name} {found}, but k-means needs real numbers; "
-            "drop the column, or encode it as numbers"
+            f"{name} is a path or a text, not an array; read the file first, such as with "
+            "numpy.load(path, mmap_mode='r'), pandas.read_parquet or dask.dataframe.read_parquet"
+        )
+    if isinstance(value, Iterator):
+        raise TypeError(
+            f"{name} is a {type(value).__name__}, which can be read only once; collect its rows "
+            f"with list({name}), or pass its batches to MiniBatchKMeans.partial_fit"
+        )
+    if isinstance(value, Mapping | Set):
+        raise TypeError(
+            f"{name} is a {type(value).__name__}, not an array; make a data frame of its columns, "
+            "or a list of its rows"
         )
 
 
@@ -164,31 +160,9 @@ def _is_other_sparse(value: Any) -> bool:
     return hasattr(type(value), "nnz")  # a data frame may have a column of that name
 
 
-def _from_objects(name: str, array: Array, first_row: int) -> Array:
-    """Data frames of mixed or nullable columns arrive as objects. NumPy would parse text too."""
-    if entry := _first_non_real(array):
-        place, item = entry
-        place = first_row + place[0], *place[1:]
-        raise TypeError(
-            f"{name} holds {item!r} in {_describe(place)}, which is not a real number; "
-            "drop or fill missing values, and drop or encode other columns"
-        )
-    try:
-        return array.astype(np.float64)
-    except OverflowError:
-        raise ValueError(f"{name} holds an integer beyond float64; scale the values down") from None
-
-
-def _first_non_real(objects: Array) -> tuple[tuple[int, ...], Any] | None:
-    """Its index and the object."""
-    real = numbers.Real | np.bool_ | decimal.Decimal
-    kinds: set[type] = set(map(type, objects.flat))
-    others = {kind for kind in kinds if kind is np.timedelta64 or not issubclass(kind, real)}
-    entries = np.ndenumerate(np.atleast_1d(objects))
-    return next(entry for entry in entries if type(entry[1]) in others) if others else None
-
-
-def not_finite(name: str, array: Any, first_row: int = 0) -> ValueError:
+def not_finite(
+    name: str, array: Any, first_row: int = 0, columns: tuple[str, ...] | None = None
+) -> ValueError:
     """The error for rows, maybe on disk, known to hold NaN or infinity. It names the first."""
     width = math.prod(array.shape[1:])
     for rows in chunks(array.shape[0], (1 << 16) // width):
@@ -199,16 +173,14 @@ def not_finite(name: str, array: Any, first_row: int = 0) -> ValueError:
         if bad.shape[0]:
             row, column = divmod(int(bad[0]), width)
             place = (first_row + rows.start + row, column)[: block.ndim]
-            return holds(name, float(values[bad[0]]), place)
+            return holds(name, float(values[bad[0]]), place, columns)
     raise AssertionError(f"{name} is finite")
 
 
-def holds(name: str, value: float, place: tuple[int, ...]) -> ValueError:
+def holds(
+    name: str, value: float, place: tuple[int, ...], columns: tuple[str, ...] | None = None
+) -> ValueError:
     return ValueError(
-        f"{name} holds {value} in {_describe(place)}; "
+        f"{name} holds {value} in {describe(place, columns)}; "
         "drop or fill the values that are NaN or infinite"
     )
-
-
-def _describe(index: tuple[int, ...]) -> str:
-    return ", ".join(f"{axis} {i}" for axis, i in zip(("row", "column"), index, strict=False))

@@ -9,8 +9,9 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from .._algorithm.assignment import as_costs
 from .._algorithm.footprint import WEIGHT_ROW
-from .._algorithm.metrics import ZERO_ROW_COST
+from .._algorithm.metrics import ZERO_ROW_COST, fill_zero_rows
 from .._engines.base import Engine
 from .._ops.data import Data, Metric, PerRow
 from .._ops.exact_sums import choose_grid, usual_value_bytes
@@ -88,17 +89,32 @@ class Dataset:
         joined = self.data.join(values)
         return joined if self.X.kind == "dask" else like(joined, self.X.model)
 
+    def export_costs(self, squares: PerRow) -> Array:
+        """The caller's costs, for the rows' squared distances in the engine's units."""
+        costs = self.data.map(_restore_costs, squares, self.preprocessing.scale)
+        return self.export_rows(fill_zero_rows(self.data, costs, ZERO_ROW_COST))
+
     def export_total(self, total: float, problem: int = 0) -> float:
         """A problem's weighted sum of squared distances, as the caller's sum of costs."""
-        data, scale = self.data, self.preprocessing.scale
-        if self.may_underflow and total < safe_range(data).least_square:
+        if self.may_underflow and total < safe_range(self.data).least_square:
             raise ValueError(_TOO_WIDE)
+        return self.restore_total(total, problem) + self._cost_of_zero_rows(problem)
+
+    def export_inertias(self, totals: NDArray[np.float64], problem: int = 0) -> NDArray[np.float64]:
+        """The same for each cluster. Rows that have no direction are in the first."""
+        inertias = np.array([self.restore_total(total, problem) for total in totals.tolist()])
+        inertias[0] += self._cost_of_zero_rows(problem)
+        return inertias
+
+    def restore_total(self, total: float, problem: int = 0) -> float:
+        """Rows that have no direction are left out."""
+        scale = self.preprocessing.scale
         shift = 0 if scale is None else scale.shift_of(math.sqrt(total))
         power = self.weight_exponents[problem] - 2 * shift
-        total = _times_two_to(total * data.metric.cost_per_square, power)
-        if self.zero_row_weights:
-            total += ZERO_ROW_COST * self.zero_row_weights[problem]
-        return total
+        return _times_two_to(total * self.data.metric.cost_per_square, power)
+
+    def _cost_of_zero_rows(self, problem: int) -> float:
+        return ZERO_ROW_COST * self.zero_row_weights[problem] if self.zero_row_weights else 0.0
 
 
 def open_dataset(
@@ -110,7 +126,7 @@ def open_dataset(
     *,
     weights: Array | None = None,
     centers: Array | None = None,
-    centers_name: Literal["centers", "init"] = "centers",
+    centers_name: Literal["centers", "init", "fixed"] = "centers",
     purpose: Literal["sums", "labels", "unchecked labels"] = "sums",
     n_problems: int = 1,
 ) -> Dataset:
@@ -137,7 +153,7 @@ def open_dataset(
     magnitudes, n_zero_rows, farthest = _inspect(X, engine, centers, centers_name)
     safe, has_zero_rows = safe_range(engine.data), n_zero_rows > 0
     # A fit leaves its starts behind, so they do not count towards the scale.
-    kept = (centers, farthest) if centers_name == "centers" else (None, 0.0)
+    kept = (centers, farthest) if centers_name != "init" else (None, 0.0)
     scale, may_underflow = _scale_for(engine.data, magnitudes, *kept, weight_scale.bits)
     exponents, zero_row_weights = weight_scale.exponents, list[float]()
     if scale is not None:
@@ -171,6 +187,11 @@ def open_dataset(
         X, placement, preprocessing, engine, centers,
         exponents, zero_row_weights, n_zero_rows, may_underflow,
     )  # fmt: skip
+
+
+@np.errstate(over="ignore")
+def _restore_costs(part: Data, squares: Array, scale: Scale | None) -> Array:
+    return as_costs(part, squares if scale is None else scale.undo(part.xp.sqrt(squares)) ** 2)
 
 
 def _scale_for(

@@ -21,12 +21,12 @@ from . import sparse
 from .arrays import (
     as_matrix,
     as_real_array,
-    check_columns,
     check_matrix,
     check_shape,
     not_finite,
     shaped,
 )
+from .frames import column_names
 from .transfer import like
 
 SINGLE = {"float32", "float16", "bfloat16", "int8", "uint8", "bool"}
@@ -38,6 +38,8 @@ class Source(NamedTuple):
     model: Array
     """A dense array with the dtype of the rows, and the library and device of the results."""
     kind: Literal["memory", "disk", "dask"]
+    columns: tuple[str, ...] | None = None
+    """Their names, if X was a data frame."""
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -94,17 +96,18 @@ class Source(NamedTuple):
         """The error for rows known to hold NaN or infinity."""
         if self.kind == "dask":
             row = int(np.isfinite(self.rows).all(axis=1).argmin())
-            return not_finite("X", to_host(self.rows[row : row + 1]), row)
+            return not_finite("X", to_host(self.rows[row : row + 1]), row, self.columns)
         with on_device_of(self.model):
-            return (sparse.not_finite if self.is_sparse else not_finite)("X", self.rows)
+            if self.is_sparse:
+                return sparse.not_finite("X", self.rows)
+            return not_finite("X", self.rows, columns=self.columns)
 
 
 def as_source(X: Any, may_be_empty: bool = False) -> Source:
     """With `may_be_empty`, X need have no rows."""
     if type(X) is not np.ndarray:
         if hasattr(type(X), "to_dask_array"):
-            check_columns("X", X._meta)  # an empty frame with the same columns
-            X = X.to_dask_array()
+            return _from_dask_frame(X, may_be_empty)
         if compat.is_dask_array(X):
             return _from_dask(X, may_be_empty)
         if is_sparse(X):
@@ -114,8 +117,8 @@ def as_source(X: Any, may_be_empty: bool = False) -> Source:
         if _is_on_disk(X):
             check_matrix("X", tuple(X.shape or ()), may_be_empty)
             return Source(X, as_real_array("X", np.empty(0, X.dtype)), "disk")
-    X = as_matrix("X", X, may_be_empty)
-    return Source(X, X, "memory")
+    rows = as_matrix("X", X, may_be_empty)
+    return Source(rows, rows, "memory", None if rows is X else column_names(X))
 
 
 def as_weights(weights: Any, X: Source) -> Array:
@@ -136,10 +139,35 @@ def _is_on_disk(X: Any) -> bool:
     return (
         isinstance(getattr(X, "dtype", None), np.dtype)
         and hasattr(X, "shape")
+        and not hasattr(type(X), "to_frame")  # a series
         and hasattr(X, "__getitem__")
         and not compat.is_array_api_obj(X)
         and not hasattr(X, "__cuda_array_interface__")
     )
+
+
+def _from_dask_frame(X: Any, may_be_empty: bool) -> Source:
+    """Each partition is converted as a frame in memory is. Its first row shows the width."""
+    import dask
+    import dask.array as da
+
+    first = X.head(1, npartitions=-1)
+    model, lengths = as_matrix("X", first, may_be_empty), X.map_partitions(len).compute()
+    # Floats, since later rows of whole numbers may have missing values.
+    model = model.astype(np.float32 if dtype_name(model.dtype) in SINGLE else np.float64)
+    parts = [
+        da.from_delayed(
+            dask.delayed(_partition)(part, model.dtype), (n, model.shape[1]), model.dtype
+        )
+        for part, n in zip(X.to_delayed(), lengths, strict=True)
+        if n
+    ]
+    rows = da.concatenate(parts) if parts else da.from_array(model)
+    return _from_dask(rows, may_be_empty)._replace(columns=column_names(first))
+
+
+def _partition(frame: Any, dtype: Any) -> Array:
+    return as_real_array("X", frame).astype(dtype, copy=False)
 
 
 def _from_dask(X: Any, may_be_empty: bool) -> Source:

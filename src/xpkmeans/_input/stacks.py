@@ -1,6 +1,7 @@
 """Independent problems along a leading axis: one at a time, or stacked on one engine."""
 
 import contextlib
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -81,7 +82,7 @@ def open_stack(
     try:
         if plan_chunks(outline, placement, preprocessing, b * k, own_bytes).chunk_rows is not None:
             return None
-        rows, weights, centers = (None if array is None else _end_to_end(array) for array in batch)
+        rows, weights, centers = (None if array is None else end_to_end(array) for array in batch)
         return open_dataset(
             Source(rows, rows, "memory"), placement, metric, b * k, own_bytes,
             weights=weights, centers=centers, n_problems=b, **options,
@@ -102,6 +103,6 @@ def engine_of(stack: Dataset, placement: Placement, problem: int) -> Engine:
     return placement.engine(replace(data, X=X, weights=weights, zero_rows=zero_rows, n_problems=1))
 
 
-def _end_to_end(array: Array) -> Array:
+def end_to_end(array: Array) -> Array:
     with on_device_of(array):
-        return namespace(array).reshape(array, (-1, *array.shape[2:]))
+        return namespace(array).reshape(array, (math.prod(array.shape[:2]), *array.shape[2:]))

@@ -1,17 +1,21 @@
 """The engine of host jobs: the portable one until the kernels are loaded, and then theirs."""
 
 import time
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, ClassVar
+
+import numpy as np
 
 from .._engines.base import ClusterStats, Engine, Lookahead, Update, UpdateRule
 from .._engines.portable import PortableEngine, TinyEngine
 from .._engines.sparse import SparseEngine
 from .._ops.data import Data, PerRow
 from .._ops.exact_sums import Grid, Sums
-from .._ops.namespace import Array
-from .._ops.pairwise import distance_table
+from .._ops.namespace import Array, chunks
+from .._ops.pairwise import TABLE_ELEMENTS
+from .._ops.scatter import affordable
 from .._runtime.cores import limited_to, serial_blas, thread_limit
 from .loader import loader
 from .variants import compiled_engine, variant_of
@@ -68,14 +72,41 @@ class HostEngine(Engine):
     def assign(self, centers: Array) -> Any:
         return self._call("assign", centers)
 
-    def distances(self, centers: Array) -> Array:
-        """By the BLAS, with or without kernels: no kernel could round as it does."""
-        data = self.data
-        is_small = data.X.shape[0] * sum(centers.shape) < _THREADED_VALUES
-        if is_small or data.spare_bytes is not None:
-            return distance_table(data, centers)
+    def rank(
+        self, centers: Array, count: int, prices: Array | None = None, weights: Array | None = None
+    ) -> tuple[Array, Array]:
+        data, (n, d) = self.data, self.data.X.shape
+        dtype = "float32" if data.dtype == np.float32 and data.X.itemsize <= 4 else "float64"
+        if not (data.is_plain and loader.is_ready(variant := f"ranking-{dtype}")):
+            start, found = time.perf_counter(), super().rank(centers, count, prices, weights)
+            if data.is_plain:
+                loader.spent[variant] += time.perf_counter() - start
+            return found
+        from .._engines.cpu.ranking import rank
+
+        if data.X.dtype == dtype:
+            return rank(data, centers, count, prices, weights)
+        parts = (
+            rank(
+                data.subset(data.X[part].astype(dtype)),
+                centers,
+                count,
+                prices,
+                None if weights is None else weights[part],
+            )
+            for part in chunks(n, affordable(TABLE_ELEMENTS, 16, data.spare_bytes) // d)
+        )
+        labels, costs = map(np.concat, zip(*parts, strict=True))
+        return labels, costs
+
+    @contextmanager
+    def _block_map(self, n_values: int) -> Iterator[Callable[..., Any]]:
+        """Tables come from the BLAS, with or without kernels: no kernel could round as it does."""
+        if n_values < _THREADED_VALUES or self.data.spare_bytes is not None:
+            yield map
+            return
         with ThreadPoolExecutor(thread_limit()) as threads, limited_to(1):
-            return distance_table(data, centers, threads.map)
+            yield threads.map
 
     def iterate(self, centers: Array, rule: UpdateRule, ahead: Lookahead) -> Update:
         update: Update = self._call("iterate", centers, rule, ahead)

@@ -14,6 +14,8 @@ from .._ops.namespace import dtype_name
 _DOUBLE = "float64", "int16", "uint16"  # their centres are float64
 DENSE = "float32", "uint8", "float16", "bfloat16", "int8", *_DOUBLE
 SPARSE = tuple(f"sparse-float{values}-int{indexes}" for values in (32, 64) for indexes in (32, 64))
+RANKING = "ranking-float32", "ranking-float64"
+"""For `Engine.rank`, which few programs need. Other dtypes are converted a chunk at a time."""
 
 
 def variant_of(data: Data) -> str:
@@ -31,13 +33,17 @@ def compiled_engine(variant: str) -> type[Engine]:
 
 def warm_up(variant: str) -> None:
     """Load all the variant's kernels, and compile those that are not cached if that is allowed."""
-    from .._engines.warm_up import ROWS, warm_up_dense, warm_up_sparse
+    from .._engines.warm_up import ROWS, warm_up_dense, warm_up_ranking, warm_up_sparse
 
     if variant in SPARSE:
         _, values, indexes = variant.split("-")
         rows = csr.library(ROWS).csr_matrix(ROWS.astype(values))
         rows.indices = rows.indices.astype(indexes)
         warm_up_sparse(Data(rows, None, np, "cpu", rows.dtype, np.float64, n_stored=rows.nnz))
+        return
+    if variant in RANKING:
+        rows = ROWS.astype(variant.partition("-")[2])
+        warm_up_ranking(Data(rows, None, np, "cpu", rows.dtype, np.float64))
         return
     if variant == "bfloat16":
         import ml_dtypes  # noqa: F401  # teaches NumPy that name

@@ -22,6 +22,7 @@ class Metric:
     serve it, constrains the centres, and converts the distances to its own costs.
     """
 
+    name = "euclidean"
     has_unit_length = False
     """Whether prepared rows and centres have unit length. Kernels that fuse `project` need it."""
     cost_per_square = 1.0

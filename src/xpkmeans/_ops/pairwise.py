@@ -131,6 +131,11 @@ def median(data: Data, values: Array) -> Array:
     return data.xp.sort(values, axis=0, stable=False)[values.shape[0] // 2, ...]
 
 
+def table_error(data: Data) -> float:
+    """The most by which a square in `distance_table` is off, as a share of itself."""
+    return min(16 * (int(data.X.shape[1]) + 8) * data.epsilons[0] ** _KEPT_BITS, 1.0)
+
+
 def distance_table(data: Data, centers: Array, map_blocks: Callable[..., Any] = map) -> Array:
     """(n, k): the metric's distance from every row to every centre, in the dtype of centres.
 

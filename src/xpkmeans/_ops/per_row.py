@@ -10,7 +10,7 @@ import numpy as np
 from .data import Data, PerRow
 from .grouping import look_up
 from .namespace import Array, namespace, running_totals
-from .scatter import scatter_add
+from .scatter import clusters_of, count_labels, scatter_add
 
 
 def total(data: Data, values: PerRow) -> Array:
@@ -23,12 +23,21 @@ def totals_by_label(data: Data, labels: PerRow, values: PerRow | None, k: int) -
     return data.add(_totals_by_label, labels, values, k)
 
 
-def largest(data: Data, values: PerRow, count: int) -> Array:
+def count_rows(data: Data, labels: PerRow, k: int) -> Array:
+    """(k,): the rows in each cluster, whatever their weights."""
+    return data.add(_count_rows, labels, k)
+
+
+def _count_rows(part: Data, labels: Array, k: int) -> Array:
+    return count_labels(clusters_of(part, labels, k), k)
+
+
+def largest(data: Data, values: PerRow, count: int, needs_weight: bool = True) -> Array:
     """The rows of the `count` largest values, in that order, ties by row.
 
-    Rows of no weight come last.
+    With `needs_weight`, rows of no weight come last.
     """
-    rows, found = data.gather(_largest, values, count)
+    rows, found = data.gather(_largest, values, count, needs_weight)
     return data.xp.take(rows, data.xp.argsort(-found, stable=True)[: min(count, rows.shape[0])])
 
 
@@ -56,6 +65,15 @@ def relabel(data: Data, labels: PerRow, rows: Array, new_labels: Array) -> PerRo
     return data.map(_relabel, labels, rows, new_labels)
 
 
+def scatter_rows(data: Data, values: Array) -> PerRow:
+    """A NumPy array with an entry for each row, as per-row values."""
+    return data.map(_own_rows, [values])  # in a list, so that no shard's device gets all of it
+
+
+def _own_rows(part: Data, boxed: list[Array]) -> Array:
+    return part.put(boxed[0][part.first_row : part.first_row + part.X.shape[0]])
+
+
 def first_cluster(data: Data) -> PerRow:
     """Labels that put every row in cluster 0."""
     return data.map(_first_cluster)
@@ -74,9 +92,9 @@ def _totals_by_label(part: Data, labels: Array, values: Array | None, k: int) ->
     return scatter_add(labels, part.weigh(values)[:, None], k)[:, 0]
 
 
-def _largest(part: Data, values: Array, count: int) -> tuple[Array, Array]:
+def _largest(part: Data, values: Array, count: int, needs_weight: bool) -> tuple[Array, Array]:
     xp, count = part.xp, min(count, values.shape[0])
-    if part.weights is not None:
+    if needs_weight and part.weights is not None:
         values = xp.where(part.weights > 0, values, -xp.inf)
     least = kth_largest(values, count)
     (above,), (level,) = xp.nonzero(values > least), xp.nonzero(values == least)
@@ -85,7 +103,12 @@ def _largest(part: Data, values: Array, count: int) -> tuple[Array, Array]:
 
 
 def _relabel(part: Data, labels: Array, rows: Array, new_labels: Array) -> Array:
-    return look_up(part, part.arange(labels.shape[0]), rows - part.first_row, new_labels, labels)
+    rows = rows - part.first_row
+    if part.xp is not np:  # the standard cannot write by index
+        return look_up(part, part.arange(labels.shape[0]), rows, new_labels, labels)
+    labels, is_here = labels.copy(), (rows >= 0) & (rows < len(labels))
+    labels[rows[is_here]] = new_labels[is_here]
+    return labels
 
 
 def _first_cluster(part: Data) -> Array:

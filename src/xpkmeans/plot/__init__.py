@@ -1,6 +1,8 @@
 """Pictures of clusterings. Each draws on `ax`, or on a new figure, and returns the axes."""
 
-from ._curves import distortion, elbow
-from ._views import Live, clusters
+from ._clusters import clusters
+from ._curves import choice, distortion, elbow
+from ._live import Live
+from ._silhouette import silhouette
 
-__all__ = ["Live", "clusters", "distortion", "elbow"]
+__all__ = ["Live", "choice", "clusters", "distortion", "elbow", "silhouette"]

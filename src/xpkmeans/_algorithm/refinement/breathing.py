@@ -55,7 +55,9 @@ def mend(search: Search, rng: np.random.Generator) -> None:
     """Breathe for as long as that promises a gain, and brings one."""
     k, demand = search.best.centers.shape[0], 1
     while not search.is_over and (proposal := _propose(search, demand, rng)):
-        centers = settle_and_merge(search.engine, proposal.centers, k, anchors=proposal.anchors)
+        centers = settle_and_merge(
+            search.engine, proposal.centers, k, search.rules.n_fixed, anchors=proposal.anchors
+        )
         if not search.attempt(centers, search.rules):
             return
         demand *= _GROWING_DEMAND
@@ -65,24 +67,26 @@ def settle_and_merge(
     engine: Engine,
     centers: Array,
     k: int,
+    n_fixed: int = 0,
     n_iterations: int = _SETTLING_ITERATIONS,
     anchors: Array | None = None,
 ) -> Array:
     """k centres, from more than k that first show in a few iterations which are of use."""
-    data, rules = engine.data, Rules(n_iterations, 0.0, "farthest")
+    data, rules = engine.data, Rules(n_iterations, 0.0, "farthest", n_fixed=n_fixed)
     engine.reset(anchors)
     settled = lloyd(engine, data.metric.project(data, centers, centers[:1, :]), {0: Run()}, rules)
     centers, weights = settled.centers, settled.stats.weights
     del settled
     engine.reset()
-    return merge_down(engine, centers, weights, k)
+    return merge_down(engine, centers, weights, k, n_fixed)
 
 
 def _propose(search: Search, demand: int, rng: np.random.Generator) -> _Proposal | None:
     """None if no more centres would pay."""
     engine, data, xp, best = search.engine, search.data, search.data.xp, search.best
     (k, n), count = (best.centers.shape[0], data.X.shape[0]), most_added(best.centers.shape[0])
-    costs = cheapest_merges(engine, best.centers, best.weights, min(count, max(n - k, 0))).costs
+    n_fixed, most = search.rules.n_fixed, min(count, max(n - k, 0))
+    costs = cheapest_merges(engine, best.centers, best.weights, most, n_fixed).costs
     if not len(costs) or best.inertia <= _HOPED[0] * costs[0]:
         return None
 
@@ -99,8 +103,8 @@ def _propose(search: Search, demand: int, rng: np.random.Generator) -> _Proposal
     if not chosen:
         return None
 
-    # A cluster that is split gives its centre to the nearer half.
-    is_split = data.put(np.isin(np.arange(crowded.shape[0]), chosen))
+    # A cluster that is split gives its centre to the nearer half, if that centre may move.
+    is_split = data.put(np.isin(np.arange(crowded.shape[0]), chosen)) & (crowded >= n_fixed)
     centers = xp.astype(best.centers, data.wide)
     centers = look_up(data, data.arange(k), xp.where(is_split, crowded, -1), splits.nears, centers)
     places, anchors = (xp.take(each, data.put(chosen), axis=0) for each in (places, anchors))

@@ -44,7 +44,12 @@ def search_deeply(search: Search, rng: np.random.Generator) -> None:
     before = math.inf
     while _has_gained(search, before) and not search.is_over:
         before = search.best.inertia
-        _polish(search, update_for(search.engine, search.best.labels, search.best.centers))
+        _polish(
+            search,
+            update_for(
+                search.engine, search.best.labels, search.best.centers, search.rules.n_fixed
+            ),
+        )
 
 
 def _has_gained(search: Search, before: float) -> bool:
@@ -80,7 +85,11 @@ def breathe(search: Search, rng: np.random.Generator) -> Array:
     depth = int(rng.integers(max(int(_DEEPEST_BREATH * k), 2))) + 1
     added = _costly_rows(search, min(depth, data.X.shape[0] - k, _MOST_ADDED), rng)
     return settle_and_merge(
-        search.engine, data.xp.concat((centers, added)), k, _INHALING_ITERATIONS
+        search.engine,
+        data.xp.concat((centers, added)),
+        k,
+        search.rules.n_fixed,
+        _INHALING_ITERATIONS,
     )
 
 
@@ -88,7 +97,7 @@ def swap_at_random(search: Search, rng: np.random.Generator) -> Array:
     """Move any one centre to a row."""
     data, centers = search.data, search.best.centers
     k = centers.shape[0]
-    is_moved = data.arange(k)[:, None] == int(rng.integers(k))
+    is_moved = data.arange(k)[:, None] == int(rng.integers(search.rules.n_fixed, k))
     return data.xp.where(is_moved, _costly_rows(search, 1, rng), centers)
 
 

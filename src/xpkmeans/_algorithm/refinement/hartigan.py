@@ -26,7 +26,13 @@ def move_rows(engine: Engine, update: Update) -> Update:
     for _ in range(_MOST_ROUNDS):
         costs = engine.costs(update.centers, labels), engine.costs(update.centers, rivals)
         least = TIE * update.distortion
-        gains, *moves = data.gather(_moves, labels, rivals, *costs, update.stats.weights, least)
+        # A fixed centre follows no row, as if its cluster were very heavy.
+        is_fixed, weights = (
+            data.arange(update.errors.shape[0]) < update.n_fixed,
+            update.stats.weights,
+        )
+        weights = xp.where(is_fixed, xp.sum(weights) / TIE, weights)
+        gains, *moves = data.gather(_moves, labels, rivals, *costs, weights, least)
         if not gains.shape[0]:
             break
         order = xp.argsort(-gains, stable=True)
@@ -34,7 +40,10 @@ def move_rows(engine: Engine, update: Update) -> Update:
         is_free = disjoint(data, homes, targets)
         labels = relabel(data, labels, rows[is_free], targets[is_free])
         rivals = relabel(data, rivals, rows[is_free], homes[is_free])
-        before, update = update.distortion, update_for(engine, labels, update.centers)
+        before, update = (
+            update.distortion,
+            update_for(engine, labels, update.centers, update.n_fixed),
+        )
         if update.distortion >= before:  # the rounding of the centres has swallowed the gain
             break
     return update

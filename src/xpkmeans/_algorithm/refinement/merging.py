@@ -20,6 +20,8 @@ from ..update import update_for
 MOST_MERGED = 1400
 """The most clusters in one table."""
 _CELL_SIZE = 400
+# A fixed centre weighs this many times all the rows.
+_IMMOVABLE = 1024
 
 
 class Merges(NamedTuple):
@@ -30,22 +32,25 @@ class Merges(NamedTuple):
     costs: NDArray[np.float64]
 
 
-def merge_down(engine: Engine, centers: Array, weights: Array, k: int) -> Array:
+def merge_down(engine: Engine, centers: Array, weights: Array, k: int, n_fixed: int = 0) -> Array:
     """The k centres that are left, in the dtype of centres. Of many, at most half may go."""
-    merges = cheapest_merges(engine, centers, weights, centers.shape[0] - k)
-    return merged_means(engine, centers, weights, merges)[0]
+    merges = cheapest_merges(engine, centers, weights, centers.shape[0] - k, n_fixed)
+    return merged_means(engine, centers, weights, merges, n_fixed)[0]
 
 
-def cheapest_merges(engine: Engine, centers: Array, weights: Array, count: int) -> Merges:
-    """The first `count` merges, cheapest first."""
+def cheapest_merges(
+    engine: Engine, centers: Array, weights: Array, count: int, n_fixed: int = 0
+) -> Merges:
+    """The first `count` merges, cheapest first. A fixed centre can only take others in."""
     data, xp, k = engine.data, engine.data.xp, centers.shape[0]
     if k <= MOST_MERGED:
-        return cheapest_of([ward(data, centers, weights, count)], count)
+        return cheapest_of([ward(data, centers, weights, count, n_fixed)], count)
     cells, trees = divide(engine, centers, _CELL_SIZE), []
     for _, members in group_by(data, cells.homes, cells.pivots.shape[0]):
         for part in chunks(members.shape[0], MOST_MERGED):
             some = xp.take(centers, members[part], axis=0), xp.take(weights, members[part])
-            (keepers, leavers, costs), places = ward(data, *some, count), to_host(members[part])
+            places = to_host(members[part])
+            keepers, leavers, costs = ward(data, *some, count, int(np.sum(places < n_fixed)))
             trees.append(Merges(places[keepers], places[leavers], costs))
     return cheapest_of(trees, count)
 
@@ -57,7 +62,7 @@ def cheapest_of(trees: Iterable[Merges], count: int) -> Merges:
 
 
 def merged_means(
-    engine: Engine, centers: Array, weights: Array, merges: Merges
+    engine: Engine, centers: Array, weights: Array, merges: Merges, n_fixed: int = 0
 ) -> tuple[Array, NDArray[np.intp]]:
     """The centres after the merges, and the first old index in each."""
     data, xp, groups = engine.data, engine.data.xp, np.arange(centers.shape[0])
@@ -68,20 +73,21 @@ def merged_means(
     # By exact sums, since the means become anchors and must have the same bits everywhere.
     points = engine.subset(centers, weights / xp.max(weights) / 2)
     anchors = points.data.rows(data.put(firsts))
-    return update_for(points, data.put(groups, xp.int32), anchors).centers, firsts
+    return update_for(points, data.put(groups, xp.int32), anchors, n_fixed).centers, firsts
 
 
-def ward(data: Data, centers: Array, weights: Array, count: int) -> Merges:
+def ward(data: Data, centers: Array, weights: Array, count: int, n_fixed: int) -> Merges:
     """Merges of a few clusters, among which are the first `count`.
 
     Two clusters that are each other's cheapest partners stay so whatever else merges (Murtagh,
     1983). So each round merges many such pairs.
     """
     masses, clusters = to_host(weights).astype(float) + tiny(data), np.arange(centers.shape[0])
+    masses[:n_fixed] = _IMMOVABLE * masses.sum()
     table = to_host(Points(data, centers).distances_among(data.arange(len(masses))))
     table = np.maximum(table, table.T, dtype=float)
     table /= np.add.outer(1 / masses, 1 / masses)
-    table[clusters, clusters] = np.inf
+    table[clusters, clusters] = table[:n_fixed, :n_fixed] = np.inf
     partners, costs = table.argmin(axis=1), np.full(len(masses), np.inf)
     keepers_of, count = clusters.copy(), min(count, len(masses) - 1)
     while count:

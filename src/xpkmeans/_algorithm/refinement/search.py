@@ -3,10 +3,13 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
+from numpy.typing import NDArray
+
 from ..._engines.base import Engine, Update
 from ..._ops.data import PerRow
-from ..._ops.namespace import Array
-from ..._ops.per_row import copy
+from ..._ops.namespace import Array, to_host
+from ..._ops.per_row import copy, totals_by_label
 from ..lloyd import Rules, Run, lloyd
 from ..monitor import Monitor
 from ..update import errors_about
@@ -17,6 +20,8 @@ _LEAST_GAIN = 1e-9
 _HORIZON = 10
 # The first iterations after a change say little of its pace.
 _LEAST_ITERATIONS = 3
+# The inertia follows from the sums about the anchors, unless those are this many times as large.
+_CANCELLATION = 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +34,8 @@ class Solution:
     weights: Array
     errors: Array
     """(k,): each cluster's sum of squares about its mean."""
+    inertias: NDArray[np.float64]
+    """The same about its centre, on the host."""
     inertia: float
     converged: bool
     n_empty: int
@@ -56,7 +63,8 @@ class Search:
     def is_over(self) -> bool:
         """Whether the callback has ended the fit, or nothing is left to gain."""
         best = self.best
-        is_optimal = best.inertia == 0 or best.n_empty > 0 or best.centers.shape[0] == 1
+        is_settled = best.centers.shape[0] in (1, self.rules.n_fixed)
+        is_optimal = best.inertia == 0 or best.n_empty > 0 or is_settled
         return is_optimal or self.monitor.stopped
 
     def explore(self, centers: Array, rules: Rules, target: float = math.inf) -> tuple[Run, Update]:
@@ -88,16 +96,26 @@ class Search:
         return True
 
     def _solution(self, run: Run, last: Update) -> Solution:
-        data, labels = self.data, self.engine.labels
-        errors = errors_about(data, last.stats, run.centers)
-        inertia = float(data.xp.sum(errors))
-        if 2 * inertia <= last.problems[0].scatter:  # then more than a bit has cancelled
-            inertia = self.engine.inertia(run.centers)
+        data, xp, labels = self.data, self.data.xp, self.engine.labels
+        inertias = errors_about(data, last.stats, run.centers)
+        if data.wide != xp.float64 or xp.any(last.stats.scatter > _CANCELLATION * inertias):
+            costs = self.engine.costs(run.centers, labels)
+            inertias = totals_by_label(data, labels, costs, inertias.shape[0])
+            del costs
+        inertias = to_host(inertias).astype(float)
         # The engine's next run may overwrite these.
         labels = data.map(copy, labels)
         members, weights, errors = (
             copy(data, array) for array in (last.stats.members, last.stats.weights, last.errors)
         )
         return Solution(
-            run.centers, labels, members, weights, errors, inertia, run.converged, last.n_empty
+            run.centers,
+            labels,
+            members,
+            weights,
+            errors,
+            inertias,
+            math.fsum(inertias),
+            run.converged,
+            last.n_empty,
         )

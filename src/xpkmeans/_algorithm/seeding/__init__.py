@@ -8,7 +8,7 @@ Random numbers are drawn on the host, so they do not depend on the device.
 """
 
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import Protocol
 
 import numpy as np
 
@@ -21,9 +21,31 @@ from .parallel import parallel_plus_plus
 from .plus_plus import greedy_plus_plus
 from .thinning import auto_seeds
 
-Seeding: TypeAlias = Callable[[Engine, int, np.random.Generator], Array]
+__all__ = ["RANDOM_SEEDINGS", "SEEDINGS", "greedy_plus_plus"]
 
 
+class Seeding(Protocol):
+    def __call__(
+        self, engine: Engine, k: int, rng: np.random.Generator, seeds: Array | None = None
+    ) -> Array:
+        """k seeds, which begin with any that are given."""
+
+
+def _after_given(pick: Callable[[Engine, int, np.random.Generator], Array]) -> Seeding:
+    """For a rule that pays no heed to other seeds."""
+
+    def seeding(
+        engine: Engine, k: int, rng: np.random.Generator, seeds: Array | None = None
+    ) -> Array:
+        if seeds is None:
+            return pick(engine, k, rng)
+        count = k - seeds.shape[0]
+        return engine.data.xp.concat((seeds, pick(engine, count, rng))) if count else seeds
+
+    return seeding
+
+
+@_after_given
 def random_rows(engine: Engine, k: int, rng: np.random.Generator) -> Array:
     """k different rows, drawn in proportion to their weights."""
     data = engine.data
@@ -33,11 +55,13 @@ def random_rows(engine: Engine, k: int, rng: np.random.Generator) -> Array:
     return data.rows(largest(data, data.map(_race, int(rng.integers(2**63))), k))
 
 
+@_after_given
 def nearest_mean(engine: Engine, k: int, rng: np.random.Generator) -> Array:
     data = engine.data
     return data.rows(largest(data, data.map(_negate, _distances_to_mean(engine)), k))
 
 
+@_after_given
 def farthest_mean(engine: Engine, k: int, rng: np.random.Generator) -> Array:
     data = engine.data
     return data.rows(largest(data, _distances_to_mean(engine), k))

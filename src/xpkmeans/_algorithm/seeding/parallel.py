@@ -9,20 +9,22 @@ from ..._ops import csr
 from ..._ops.csr import stays_sparse
 from ..._ops.data import Data, PerRow
 from ..._ops.namespace import Array
-from ..._ops.per_row import draw, first_cluster, spaced, total, totals_by_label
+from ..._ops.per_row import draw, spaced, total, totals_by_label
 from .greedy import FAIR_SHARE
-from .plus_plus import first_seed, greedy_plus_plus, lower_costs
+from .plus_plus import first_seed, greedy_plus_plus
 
 # Five rounds of about k draws, as Bahmani et al. advise. A small k gets more, at little cost.
 _ROUNDS = 5
 _LEAST_DRAWS = 32
 
 
-def parallel_plus_plus(engine: Engine, k: int, rng: np.random.Generator) -> Array:
+def parallel_plus_plus(
+    engine: Engine, k: int, rng: np.random.Generator, seeds: Array | None = None
+) -> Array:
     data, xp = engine.data, engine.data.xp
-    seed = first_seed(data, rng)
-    labels, costs = first_cluster(data), lower_costs(engine, None, seed)
-    rounds, count, left = [_compact(data, seed)], 1, math.inf
+    first = first_seed(data, rng) if seeds is None else seeds
+    labels, costs = engine.assign(first)
+    rounds, count, left = [_compact(data, first)], first.shape[0], math.inf
     while True:
         before, left = left, float(total(data, costs))
         # A round that took nearly all the cost has drawn only extreme rows, and there may be more.
@@ -35,7 +37,9 @@ def parallel_plus_plus(engine: Engine, k: int, rng: np.random.Generator) -> Arra
 
     # A candidate weighs as much as the rows nearest to it, so a later copy weighs nothing.
     weights = totals_by_label(data, labels, None, count)
-    return greedy_plus_plus(engine.subset(_stack(data, rounds), weights / xp.max(weights)), k, rng)
+    return greedy_plus_plus(
+        engine.subset(_stack(data, rounds), weights / xp.max(weights)), k, rng, seeds
+    )
 
 
 def _nearer(

@@ -32,9 +32,12 @@ _LARGE_STAGE = 64
 _LARGE_STAGE_SHARE = 1 / 3
 
 
-def greedy_plus_plus(engine: Engine, k: int, rng: np.random.Generator) -> Array:
+def greedy_plus_plus(
+    engine: Engine, k: int, rng: np.random.Generator, seeds: Array | None = None
+) -> Array:
+    """k seeds, which begin with any that are given."""
     data, xp = engine.data, engine.data.xp
-    seeds = new_seeds = first_seed(data, rng)
+    seeds = new_seeds = first_seed(data, rng) if seeds is None else seeds
     costs = None
     while (count := seeds.shape[0]) < k:
         before, costs = costs, lower_costs(engine, costs, new_seeds)
@@ -44,7 +47,7 @@ def greedy_plus_plus(engine: Engine, k: int, rng: np.random.Generator) -> Array:
         size = pool.rows.shape[0]
         n_trials = min(math.ceil(_TRIALS_PER_ROW * size / (count + wanted)), _MOST_TRIALS)
         wanted = min(wanted, int(size * _MOST_PICKED)) if pool.is_sample else k - count
-        was_large = n_new >= max(_LARGE_STAGE, _LARGE_STAGE_SHARE * count)
+        was_large = before is not None and n_new >= max(_LARGE_STAGE, _LARGE_STAGE_SHARE * count)
         if pool.is_sample and was_large and _is_diffuse(data, before, costs):
             shortlist = pick(data, pool, count, 2 * wanted, _SHORTLIST_TRIALS, rng)
             new_seeds = _most_saving(engine, costs, shortlist, wanted)

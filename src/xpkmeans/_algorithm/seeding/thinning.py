@@ -30,10 +30,12 @@ def count_seeds(n: int, d: int, n_stored: int | None, k: int) -> int:
     return max(min(2 * k, n, _MOST_SEEDS), k) if is_thinned else k
 
 
-def auto_seeds(engine: Engine, k: int, rng: np.random.Generator) -> Array:
+def auto_seeds(
+    engine: Engine, k: int, rng: np.random.Generator, seeds: Array | None = None
+) -> Array:
     data, (n, d) = engine.data, engine.data.X.shape
-    count = count_seeds(n, d, data.n_stored, k)
-    seeds = greedy_plus_plus(engine, count, rng)
+    count = count_seeds(n, d, data.n_stored, k) if seeds is None else k
+    seeds = greedy_plus_plus(engine, count, rng, seeds)
     if count == k:
         return seeds
     return settle_and_merge(engine, _shrunk(engine, seeds), k)

@@ -17,6 +17,7 @@ codebook       the centres, packed for the filter
 sketch         stage 1 in a first pass over many centres
 search         stages 2 and 3
 exact          float64 distances, and labels without the filter for small jobs
+ranking        each row's few nearest centres
 accumulator    the cluster statistics
 fused          whole iterations without Python
 tuning         every choice that affects only speed

@@ -116,6 +116,12 @@ SCATTERED_WORK = 2
 SKETCH_BLOCK_WORDS = 1 << 20
 """The most bounds in a block that has one for each panel."""
 
+RANKED_ROWS = 48
+RANKED_SCORES = 1 << 16
+"""A block of `ranking` has up to this many rows, or as many as have this many scores."""
+MINIMA_PER_RANK = 3
+"""Among this many sets for each wanted centre, few of the nearest share a set."""
+
 UNFILTERED_VALUES = 1 << 12
 """The rows in a task of `ExactLabeller`, times (d + k)."""
 TRANSPOSED_COLUMNS = 128

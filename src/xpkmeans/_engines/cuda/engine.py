@@ -180,6 +180,8 @@ def self_check() -> None:
 class _Nudge:
     """An `UpdateRule` for the self-check. Multiples of 1/4 add up without rounding."""
 
+    n_fixed = 0
+
     def means(self, stats: ClusterStats, before: Array) -> Array:
         return stats.anchors + 0.25
 

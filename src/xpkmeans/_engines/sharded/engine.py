@@ -139,11 +139,6 @@ class ShardedEngine(Engine):
         both = self._ask("assign", centers)
         return self.data.map(item, both, 0), self.data.map(item, both, 1)
 
-    def inertia(self, centers: Array) -> float:
-        return float(
-            self.data.run(_inertia, centers, self._states, reads=True, join=operator.add)[1]
-        )
-
     def update_labels(self, centers: Array) -> ClusterStats:
         return self._sum(Shard.advance, self._call_for(centers), None)
 
@@ -188,11 +183,6 @@ class ShardedEngine(Engine):
     def _set_states(self, states: Spread | None) -> None:
         self._states = states
         vars(self).pop("labels", None)
-
-
-def _inertia(shard: Shard, centers: Array, state: ShardState) -> tuple[None, Array]:
-    costs, _ = _ask(shard, "costs", centers, state.labels)
-    return None, shard.part.xp.sum(shard.part.weigh(costs))
 
 
 def _add(earlier: tuple[Array, ...], later: tuple[Array, ...]) -> tuple[Array, ...]:
