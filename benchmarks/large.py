@@ -138,6 +138,8 @@ def dask(run: Run) -> Report:
 # What the estimate for a billion rows assumes.
 N_CHUNKS, CHUNK_ROWS = 250, 4_000_000
 WORKER_CORES, LINK_BYTES_PER_SECOND = 32, 1.25e9
+# The default call's passes over all centres, and all its passes.
+FULL_PASSES, ALL_PASSES = 2, 12
 
 
 def billion(run: Run) -> Report:
@@ -150,13 +152,22 @@ def billion(run: Run) -> Report:
     per_row, per_chunk = seconds * int(config_value("threads")) / n, _dask_seconds_per_chunk()
     message = len(pickle.dumps(np.zeros((k, d + 3))))  # the centres are no larger
     fan_in = reduction_fan_in()
-    yield "workers", "computing, s", "traffic, s", "scheduling, s", f"{ITERATIONS} iterations, min"
+    yield (
+        "workers",
+        "computing, s",
+        "traffic, s",
+        "scheduling, s",
+        f"{ITERATIONS} iterations, min",
+        "default call, min",
+    )
     for workers in (8, 64):
         computing = math.ceil(N_CHUNKS / workers) * CHUNK_ROWS * per_row / WORKER_CORES
         # One link sends the centres to all workers. Statistics cross one at each level of a tree.
         crossings = workers + fan_in * math.ceil(math.log(N_CHUNKS, fan_in))
         parts = computing, crossings * message / LINK_BYTES_PER_SECOND, N_CHUNKS * per_chunk
-        yield workers, *(f"{value:.0f}" for value in (*parts, (ITERATIONS + 1) * sum(parts) / 60))
+        default = FULL_PASSES * computing + ALL_PASSES * sum(parts[1:])
+        totals = (ITERATIONS + 1) * sum(parts) / 60, default / 60
+        yield workers, *(f"{value:.0f}" for value in (*parts, *totals))
     yield (
         f"Measured: {per_row * 1e6:.0f} µs of a core for a row with nothing skipped, "
         f"{per_chunk * 1e3:.1f} ms of Dask for a chunk, and {message / 1e6:.0f} MB for a chunk's "

@@ -51,7 +51,7 @@ def _finds_all(centers: Array, truth: Array) -> bool:
 
 
 def default_call(run: Run) -> Report:
-    return _compare(run, DEFAULT_CALLS, inertia)
+    return _compare(run, DEFAULT_CALLS, inertia, (20, 1.002))
 
 
 def seeding(run: Run) -> Report:
@@ -74,8 +74,16 @@ def seeding(run: Run) -> Report:
     return _compare(run, methods, inertia_after_lloyd)
 
 
-def _compare(run: Run, methods: dict[str, Method], score: Callable[..., float]) -> Report:
-    """Times are set against the first method's, and `score(X, centres)` against the second's."""
+def _compare(
+    run: Run,
+    methods: dict[str, Method],
+    score: Callable[..., float],
+    targets: tuple[float, float] = (0, np.inf),
+) -> Report:
+    """Times are set against the first method's, and `score(X, centres)` against the second's.
+
+    `targets` are the first's least speed against the second's, and its highest score.
+    """
     yield "seconds (inertia)", "seeds", *methods
     relative_times = []
     for data, X, k in selected(run):
@@ -86,11 +94,13 @@ def _compare(run: Run, methods: dict[str, Method], score: Callable[..., float]) 
             seconds, found = run.time_seeds(partial(method, X, k), n_seeds)
             results.append((seconds, fmean(score(X, centers) for centers in found)))
         relative_times.append([seconds / results[0][0] for seconds, _ in results])
+        run.at_most(f"the inertia on {data}, k={k}", results[0][1] / results[1][1], targets[1])
         cells = (f"{seconds:.2f} ({value / results[1][1]:.4f})" for seconds, value in results)
         yield f"{data}, k={k}", n_seeds, *cells
     for title, summary in (("geometric mean", geometric_mean), ("least", min)):
         cells = (f"{summary(column):.1f}x" for column in np.transpose(relative_times))
         yield f"relative time, {title}", "", *cells
+    run.at_least("the geometric mean", geometric_mean(np.transpose(relative_times)[1]), targets[0])
 
 
 def _refine(run: Run, X: Array, k: int, n_seeds: int) -> tuple[float, Array]:

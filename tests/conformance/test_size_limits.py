@@ -24,7 +24,7 @@ KINDS = {
 
 
 def least_cost(table, lows, highs):
-    """By one column for each place in a cluster. Those below its minimum come with a large bonus."""
+    """By one column for each place in a cluster. Those below its minimum have a large bonus."""
     n, k = table.shape
     lows, highs = np.broadcast_to(lows, k), np.minimum(np.broadcast_to(highs, k), n)
     clusters, is_due = (

@@ -14,15 +14,14 @@ from .limits import Balancer, Limits
 from .lloyd import Rules
 from .monitor import Monitor
 from .refinement.splitting import sample_clusters
-from .sampling import sample_sizes, spaced_rows
+from .sampling import SAMPLED_TOL, sample_sizes, spaced_rows
 from .update import update_for
 
-LIMITED_TOL = 5e-4
-"""What `tol="auto"` stands for once the centres have settled."""
+_LIMITED_TOL = 5e-4
 
 # While the centres settle, sizes may miss their limits by this share of the mean size.
 _LEEWAY = 0.04
-# They have settled once an iteration gains less than this share, or this many rows' worth a cluster.
+# They have settled once an iteration gains less than this share, or so many rows a cluster.
 _SETTLING_TOL, _NOISE = 1e-4, 0.3
 _SHARING_ROUNDS = 4
 # In one round, a cluster takes at most this many more centres.
@@ -31,6 +30,11 @@ _MOST_ADDED = 16
 _GIVER_SHARE = 0.6
 # The first prices, which must rise from 0, are found on so many rows for each centre.
 _FIRST_ROWS, _GROWTH = 24, 4
+
+
+def auto_tol(n: int, d: int, k: int) -> float:
+    """What `tol="auto"` stands for once the centres have settled."""
+    return SAMPLED_TOL if sample_sizes(n, d, k) else _LIMITED_TOL
 
 
 def stage_sizes(n: int, d: int, k: int) -> list[int]:

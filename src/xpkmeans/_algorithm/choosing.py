@@ -69,7 +69,7 @@ class Jury:
 
 
 def _border_densities(engine: Engine, labels: Array, dispersion: Dispersion) -> Array:
-    """For each cluster: the density half way to the nearest other, as a share of that at its mean."""
+    """For each cluster: the density half way to the next, as a share of that at its mean."""
     xp, means, sizes, own = engine.data.xp, dispersion.means, dispersion.sizes, to_host(labels)
     rivals = engine.subset(means, None).rank(means, 2)[0][:, 1]
     borders = (means + xp.take(means, rivals, axis=0)) / 2
@@ -80,7 +80,7 @@ def _border_densities(engine: Engine, labels: Array, dispersion: Dispersion) -> 
     counts = np.ceil(_BALL_SHARE * sizes)
     edges = (np.cumsum(sizes) - sizes + counts - 1).astype(int)
     radii = to_mean[np.lexsort((to_mean, own))[edges]]
-    # Half of the ball at the border is the cluster's. One more row keeps a small count from deciding.
+    # Half of the ball at the border is the cluster's. One more row guards against chance.
     return (2 * np.bincount(own, to_border <= radii[own], len(sizes)) + 1) / counts.clip(1)
 
 

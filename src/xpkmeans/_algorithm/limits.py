@@ -1,8 +1,8 @@
 """The assignment step under size limits (Bradley, Bennett and Demiriz, 2000), by prices.
 
-Each row takes the centre where its weighted cost plus the cluster's price is least. If the sizes then
-keep to the limits, and only clusters at a limit have prices, no other labels cost less. A pass finds
-the rows that are closest to changing their minds. Only those come to the host, where `transport`
+Each row takes the centre where its weighted cost plus the cluster's price is least. If the sizes
+then keep to the limits, and only clusters at a limit have prices, no other labels cost less. A pass
+finds the rows that are closest to changing cluster. Only those come to the host, where `transport`
 moves some and corrects the prices. The next pass either confirms that, or lists more rows.
 """
 
@@ -16,21 +16,20 @@ from numpy.typing import NDArray
 from .._engines.base import Engine
 from .._ops.csr import row_values
 from .._ops.data import Data, PerRow
-from .._ops.namespace import Array, chunks, power_of_two, to_host
+from .._ops.namespace import Array, chunks, to_host
 from .._ops.pairwise import TABLE_ELEMENTS
-from .._ops.per_row import item, largest, relabel
-from .._ops.scatter import scatter_add
+from .._ops.per_row import count_rows, item, largest, lowest_of_each, relabel
 from .transport import ROUNDING, Options, Plan, transport
 
 # The host gets this many rows for each that misses a limit, and for each cluster.
-_POOL_PER_MISS = 8
-_POOL_PER_CLUSTER = 16
+_POOL_PER_MISS = 4
+_POOL_PER_CLUSTER = 12
 MOST_POOL = 1 << 17
 # Each row lists so many clusters, or more once rows have been stranded in a tight group of them.
 _OPTIONS, _USUAL_OPTIONS = 4, 16
 # With leeway, a round may leave this many times as many rows stranded.
 _STRANDED = 4
-# After so many rounds, each one lists twice the rows and options, so that all are listed in the end.
+# After so many rounds, each doubles the options and the most rows, so all are listed in the end.
 _USUAL_ROUNDS = 4
 # A row of no weight still prefers the nearer of two centres at one price.
 _LEAST_WEIGHT = 2.0**-60
@@ -68,32 +67,42 @@ class Balancer:
         self._width = _OPTIONS
 
     def __call__(self, engine: Engine, centers: Array) -> PerRow:
-        data, k, least_size = engine.data, centers.shape[0], 0
+        data, k, boost = engine.data, centers.shape[0], 1
         if k == 1:
             return engine.nearest(centers)
         for n_rounds in itertools.count():
             survey = engine.map_shards(_survey, centers, self._shifted(data), self._labels)
-            self._labels, margins = data.map(item, survey, 0), data.map(item, survey, 1)
-            counts, totals = to_host(data.add(_tally, self._labels, margins, k))
-            misses = np.abs(self._limits.misses(counts.astype(np.int64), self.prices))
-            if misses.max() <= self._leeway:
+            self._labels = data.map(item, survey, 0)
+            counts = to_host(count_rows(data, self._labels, k))
+            misses = self._limits.misses(counts, self.prices)
+            if np.abs(misses).max() <= self._leeway:
                 break
             growth = 2 ** max(n_rounds - _USUAL_ROUNDS, 0)
-            size = max(_POOL_PER_MISS * misses.sum() + _POOL_PER_CLUSTER * k, least_size)
-            # Dense and sparse clusters alike should offer some of their rows.
-            scales = data.put(power_of_two(totals / counts.clip(1)), data.wide)
-            nearness = data.map(_nearness, self._labels, margins, scales)
-            rows = largest(data, nearness, growth * int(min(size, MOST_POOL)), needs_weight=False)
-            del survey, margins, nearness
-            width = min(max(growth * _OPTIONS, self._width), k)
-            plan = self._move(engine, centers, data.xp.sort(rows), counts.astype(np.int64), width)
+            rows = self._pool(data, survey, misses, boost, growth)
+            del survey
+            plan = self._move(engine, centers, rows, counts, min(growth * self._width, k))
             if self._leeway and plan.n_stranded <= _STRANDED * self._leeway:
                 break
-            if _LITTLE_PROGRESS * plan.n_stranded > misses.sum():
+            if _LITTLE_PROGRESS * plan.n_stranded > np.abs(misses).sum():
                 self._width = min(2 * self._width, _USUAL_OPTIONS)
                 self._price_out(engine, centers, plan)
-            least_size = 2 * size
+            boost = min(2 * boost, data.X.shape[0])
         return self._labels
+
+    def _pool(self, data: Data, survey: PerRow, misses: Array, boost: int, growth: int) -> Array:
+        """The rows closest to leaving each cluster, and to entering those that lack some."""
+        rivals, margins = data.map(item, survey, 1), data.map(item, survey, 2)
+        passing = _POOL_PER_CLUSTER + _POOL_PER_MISS * np.abs(misses).mean()
+        counts = boost * (
+            _POOL_PER_MISS * np.stack((misses.clip(0), (-misses).clip(0))) + [[passing], [0]]
+        )
+        counts = np.ceil(counts * min(growth * MOST_POOL / counts.sum(), 1)).astype(np.int64)
+        found = [
+            lowest_of_each(data, labels, margins, data.put(own))
+            for labels, own in zip((self._labels, rivals), counts, strict=True)
+            if own.any()
+        ]
+        return data.xp.sort(data.xp.unique_values(data.xp.concat(found)))
 
     def _shifted(self, data: Data) -> Array:
         """The prices as engines take them."""
@@ -158,7 +167,7 @@ def _keys(engine: Engine, centers: Array, prices: Array, count: int) -> tuple[Ar
 def _survey(
     engine: Engine, centers: Array, prices: Array, before: Array | None
 ) -> tuple[Array, ...]:
-    """The labels, and what it would cost each row to take its next best."""
+    """The labels, each row's next best centre, and what it would cost to take that."""
     xp, found = engine.data.xp, []
     rounding = max(ROUNDING, 64 * engine.data.epsilons[0])
     for part, run in _runs(engine):
@@ -168,23 +177,15 @@ def _survey(
             own = run.data.weigh(run.costs(centers, before[part])) + xp.take(prices, before[part])
             is_tied = own - keys[:, 0] <= rounding * (own + xp.max(prices))
             labels = xp.where(is_tied, before[part], labels)
-        found.append((labels, keys[:, 1] - keys[:, 0]))
+        rivals = xp.where(labels == best[:, 0], best[:, 1], best[:, 0])
+        found.append((labels, rivals, keys[:, 1] - keys[:, 0]))
     return tuple(map(xp.concat, zip(*found, strict=True)))
-
-
-def _tally(part: Data, labels: Array, margins: Array, k: int) -> Array:
-    """(2, k): the sizes, and the totals of the margins."""
-    return scatter_add(labels, part.xp.stack((part.xp.ones_like(margins), margins)).T, k).T
-
-
-def _nearness(part: Data, labels: Array, margins: Array, scales: Array) -> Array:
-    return -margins / part.xp.take(scales, labels)
 
 
 def _list(
     engine: Engine, centers: Array, prices: Array, labels: Array, rows: Array, width: int
 ) -> tuple[Array, ...]:
-    """For those of the rows that are in this shard: their `Options`, and the place of their labels."""
+    """For the rows that are in this shard: their `Options`, and the place of their labels."""
     data, xp, (n, d) = engine.data, engine.data.xp, engine.data.X.shape
     rows = rows[(rows >= data.first_row) & (rows < data.first_row + n)] - data.first_row
     empty = xp.zeros((0, width), dtype=xp.int32, device=data.device)

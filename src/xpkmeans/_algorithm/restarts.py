@@ -14,7 +14,7 @@ from .._ops.namespace import Array, share, to_host
 from .._ops.pairwise import TIE
 from .._ops.per_row import count_rows, totals_by_label
 from .._ops.scatter import clusters_of
-from .balancing import LIMITED_TOL, first_prices, settle_within
+from .balancing import auto_tol, first_prices, settle_within
 from .head_start import HeadStart, choose_head_start
 from .limits import Balancer, Limits
 from .lloyd import Rules, Run, lloyd
@@ -199,7 +199,9 @@ def _fit_within(
     del found
     if options.seeding == "auto" and options.refine is not False:
         if options.is_tol_auto:
-            rules = rules._replace(tol=LIMITED_TOL, is_brief=True)
+            rules = rules._replace(
+                tol=auto_tol(data.X.shape[0], data.X.shape[1], options.k), is_brief=True
+            )
         rng = np.random.default_rng((options.seed, start, 1))
         with engine.favoured():
             centers, prices = settle_within(engine, centers, limits, rules, monitor, rng)
@@ -248,8 +250,8 @@ def _split_stack(engine: Engine, update: Update, runs: dict[int, Run]) -> dict[i
     labels, counts = _final_labels(data, labels, update.stats.members)
     return {
         p: Fit(
-            run.centers, share(labels, p, b), share(counts, p, b), inertias[p], math.fsum(inertias[p]),
-            run.distortion, run.converged, 0, 0,
+            run.centers, share(labels, p, b), share(counts, p, b), inertias[p],
+            math.fsum(inertias[p]), run.distortion, run.converged, 0, 0,
         )
         for p, run in runs.items()
         if run.is_labelled

@@ -9,10 +9,9 @@ from numpy.typing import NDArray
 
 from .._engines.base import Engine
 from .._ops.data import EUCLIDEAN, Data, PerRow
-from .._ops.grouping import sort_by
 from .._ops.namespace import Array, chunks, to_host
 from .._ops.pairwise import TABLE_ELEMENTS, distance_table, tiny
-from .._ops.per_row import totals_by_label
+from .._ops.per_row import lowest_of_each, totals_by_label
 from .update import update_for
 
 
@@ -72,20 +71,12 @@ def nearest_members(
     data: Data, labels: PerRow, costs: PerRow, k: int, count: int
 ) -> list[tuple[int, ...]]:
     """For each cluster, up to `count` rows of the lowest cost, in that order, ties by row."""
-    rows, labels, costs = data.gather(_nearest_in_shard, labels, costs, count)
-    best = _first_few(data, data.arange(rows.shape[0]), labels, costs, count)
-    rows, labels = (to_host(data.xp.take(each, best)) for each in (rows, labels))
+    labels = data.map(set_weightless_apart, labels, k)
+    rows = lowest_of_each(data, labels, costs, data.put([count] * k + [0]))
+    rows, labels = to_host(rows), to_host(data.at(labels, rows))
     return [tuple(run.tolist()) for run in np.split(rows, np.searchsorted(labels, range(1, k)))]
 
 
-def _nearest_in_shard(part: Data, labels: Array, costs: Array, count: int) -> tuple[Array, ...]:
-    xp = part.xp
-    rows = part.arange(labels.shape[0]) if part.weights is None else xp.nonzero(part.weights)[0]
-    rows = _first_few(part, rows, labels, costs, count)
-    return rows + part.first_row, xp.take(labels, rows), xp.take(costs, rows)
-
-
-def _first_few(data: Data, rows: Array, labels: Array, costs: Array, count: int) -> Array:
-    rows = sort_by(data, sort_by(data, rows, costs), labels)
-    own = data.xp.take(labels, rows)
-    return rows[data.arange(rows.shape[0]) - data.xp.searchsorted(own, own) < count]
+def set_weightless_apart(part: Data, labels: Array, k: int) -> Array:
+    """For `Data.map`: rows of no weight get the label k."""
+    return labels if part.weights is None else part.xp.where(part.weights > 0, labels, k)

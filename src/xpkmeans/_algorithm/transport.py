@@ -1,8 +1,8 @@
 """The transportation problem on a few rows, on the host: each row picks one of its listed clusters.
 
 Each cluster has a price, and each row sits where cost + price is least. A cluster with a positive
-price must be full, and one with a negative price at its minimum. Prices rise by shortest paths from
-the clusters with too many rows to those with too few, and rows move along those paths (the
+price must be full, and one with a negative price at its minimum. Prices change by shortest paths
+from the clusters with too many rows to those with too few, and rows move along those paths (the
 primal-dual method: Ahuja, Magnanti and Orlin, "Network Flows", 1993, chapter 9).
 """
 
@@ -12,10 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from .._ops.namespace import Array
+
 ROUNDING = 2.0**-43
 """Keys that differ by less than this share of their size are tied."""
 
-# A round moves about one row for each cluster. A larger surplus is first solved on a thinner sample.
+# A round moves about one row for each cluster. More are first moved in a thinner sample.
 _FEW_ROWS = 12
 _THINNING = 4
 
@@ -50,10 +52,7 @@ def transport(
     negative. It may miss those by `leeway` rows.
     """
     network = _Network(options, picks, prices, gains)
-    if (
-        np.abs(network.surplus[:-1]).max() > _FEW_ROWS + leeway
-        and len(picks) > _THINNING * _FEW_ROWS
-    ):
+    if np.abs(network.surplus).max() > _FEW_ROWS + leeway and len(picks) > _THINNING * _FEW_ROWS:
         own, best = network.keys(), network.keys(picks)
         margins = np.where(np.arange(own.shape[1]) == picks[:, None], np.inf, own - best[:, None])
         rivals = np.take_along_axis(options.clusters, margins.argmin(axis=1)[:, None], 1)[:, 0]
@@ -64,9 +63,12 @@ def transport(
         thin = Options(options.clusters[some], options.costs[some])
         fewer = np.stack((gains[0] // _THINNING, -(-gains[1] // _THINNING)))
         network.reprice(transport(thin, picks[some], prices, fewer, leeway // _THINNING).prices)
-    while np.abs(network.surplus[:-1]).max() > leeway:
-        if (is_reached := network.improve()) is not None:
-            n_stranded = int(network.surplus[is_reached].sum())
+    while np.abs(surplus := network.surplus).max() > leeway:
+        # A round serves each cluster at the ends of its paths, so those should be the many.
+        first = 1 if np.count_nonzero(surplus < 0) > np.count_nonzero(surplus > 0) else -1
+        if not (network.improve(first) or network.improve(-first)):
+            is_reached = network.stranded()
+            n_stranded = abs(int(surplus[is_reached[:-1] != is_reached[-1]].sum()))
             return Plan(network.picks, network.prices[:-1], n_stranded, is_reached)
     return Plan(network.picks, network.prices[:-1])
 
@@ -109,31 +111,44 @@ class _Network:
         self._quotas = np.where(
             prices > 0, highs, np.where(prices < 0, lows, counts.clip(lows, highs))
         )
-        self.surplus = np.append(counts - self._quotas, self._quotas.sum() - len(self._rows))
+        self.surplus = counts - self._quotas
 
-    def improve(self) -> NDArray[np.bool_] | None:
-        """Raise the prices, and move rows. If none can move, return the nodes within reach."""
-        tails, heads, lengths, slack = self._arcs()
-        distances, parents = _shortest_paths(tails, heads, lengths, self.surplus > 0)
-        is_reached = distances < np.inf
-        (sinks,) = np.nonzero(is_reached & (self.surplus < 0))
-        if not len(sinks):
-            return is_reached
-        farthest = distances[sinks].max()
-        self.prices += np.maximum(farthest - distances, 0)
+    def improve(self, sign: int) -> bool:
+        """Change the prices, and move rows. False if none can move.
+
+        With a sign of 1, paths bring rows to the clusters that lack some. With -1 they are followed
+        backwards, and take rows from those that have too many. The hub can give or take any number.
+        """
+        if not (sign * self.surplus < 0).any():
+            return False
+        tails, heads, lengths, slack = self._arcs(sign)
+        distances, parents = _shortest_paths(tails, heads, lengths, self._roots(sign))
+        (ends,) = np.nonzero((distances[:-1] < np.inf) & (sign * self.surplus < 0))
+        if not len(ends):
+            return False
+        self.prices -= sign * np.minimum(distances, distances[ends].max())
         self._snap_prices()
 
         # The rows that are now tied between a cluster and its parent on the paths.
-        (ties,) = np.nonzero(
-            (parents[heads] == tails) & (distances[tails] + lengths <= distances[heads] + slack)
-        )
+        (ties,) = np.nonzero(parents[heads] == tails)
+        ties = ties[ties < len(slack)]
+        ties = ties[distances[tails[ties]] + lengths[ties] <= distances[heads[ties]] + slack[ties]]
         movers, width = defaultdict(list), self._options.clusters.shape[1]
-        ties = ties[ties < width * len(self._rows)]
         for arc, head in zip(ties.tolist(), heads[ties].tolist(), strict=True):
             movers[head].append(divmod(arc, width))
-        order = sinks[np.argsort(distances[sinks], kind="stable")]
-        self._push(order.tolist(), parents.tolist(), movers)
-        return None
+        order = ends[np.argsort(distances[ends], kind="stable")]
+        self._push(sign, order.tolist(), parents.tolist(), movers)
+        return True
+
+    def stranded(self) -> NDArray[np.bool_]:
+        """Nodes that no row can leave, though some should."""
+        sign = -1 if (self.surplus > 0).any() else 1
+        distances, _ = _shortest_paths(*self._arcs(sign)[:3], self._roots(sign))
+        is_reached: NDArray[np.bool_] = (distances < np.inf) == (sign > 0)
+        return is_reached
+
+    def _roots(self, sign: int) -> NDArray[np.bool_]:
+        return np.append(sign * self.surplus > 0, True)
 
     def _snap_prices(self) -> None:
         """A cluster that is between its limits has the hub's price, whatever the rounding."""
@@ -142,54 +157,51 @@ class _Network:
         prices[:-1] = np.where(self._quotas > lows, np.maximum(prices[:-1], 0), prices[:-1])
         self.prices = prices
 
-    def _arcs(
-        self,
-    ) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.float64], NDArray[np.float64]]:
-        """Tails, heads, lengths and their rounding: for each option, then to and from the hub."""
-        (clusters, costs), hub = self._options, len(self._quotas)
-        keys = self.keys()
+    def _arcs(self, sign: int) -> tuple[Array, Array, Array, Array]:
+        """Tails, heads and lengths, of the options and then from the hub; the former's rounding."""
+        (clusters, costs), hub, keys = self._options, len(self._quotas), self.keys()
         lengths = (keys - keys[self._rows, self.picks][:, None]).ravel()
-        (rising,), (falling,) = (
-            np.nonzero(self._quotas < self._limits[1]),
-            np.nonzero(self._quotas > self._limits[0]),
+        tails, heads = (np.repeat(self.labels, clusters.shape[1]), clusters.ravel())[::sign]
+        (flexible,) = np.nonzero(self._room(sign))
+        return (
+            np.concat((tails, np.full(len(flexible), hub))),
+            np.concat((heads, flexible)),
+            np.maximum(np.concat((lengths, sign * self.prices[flexible])), 0),
+            ROUNDING / 16 * costs.ravel(),
         )
-        tails = np.concat(
-            (np.repeat(self.labels, clusters.shape[1]), rising, np.full(len(falling), hub))
-        )
-        heads = np.concat((clusters.ravel(), np.full(len(rising), hub), falling))
-        lengths = np.concat((lengths, -self.prices[rising], self.prices[falling]))
-        slack = np.concat((ROUNDING / 16 * costs.ravel(), np.zeros(len(rising) + len(falling))))
-        return tails, heads, np.maximum(lengths, 0), slack
+
+    def _room(self, sign: int) -> Array:
+        """How far each quota can fall, or with a sign of -1 rise."""
+        return self._quotas - self._limits[0] if sign > 0 else self._limits[1] - self._quotas
 
     def _push(
-        self, sinks: list[int], parents: list[int], movers: dict[int, list[tuple[int, int]]]
+        self,
+        sign: int,
+        ends: list[int],
+        parents: list[int],
+        movers: dict[int, list[tuple[int, int]]],
     ) -> None:
-        """Send each sink as many rows as its path has ready."""
-        surplus, quotas, hub = self.surplus.tolist(), self._quotas.tolist(), len(self._quotas)
-        (lows, highs), moved = self._limits.tolist(), dict[int, int]()
-        for sink in sinks:
-            path, node, count = [], sink, -surplus[sink]
-            while count and (parent := parents[node]) >= 0:
-                if node == hub:
-                    count = min(count, highs[parent] - quotas[parent])
-                elif parent == hub:
-                    count = min(count, quotas[node] - lows[node])
-                else:
-                    movers[node] = [each for each in movers[node] if each[0] not in moved]
-                    count = min(count, len(movers[node]))
-                path.append((parent, node))
-                node = parent
-            if (count := min(count, surplus[node])) <= 0:
-                continue
-            surplus[node], surplus[sink] = surplus[node] - count, surplus[sink] + count
-            for parent, node in path:
-                if node == hub:
-                    quotas[parent] += count
-                elif parent == hub:
-                    quotas[node] -= count
-                else:
-                    moved.update(movers[node][:count])
-        self.surplus, self._quotas = np.array(surplus), np.array(quotas)
+        """Move as many rows along the path to each end as are ready."""
+        spare, room, hub = (
+            (sign * self.surplus).tolist(),
+            self._room(sign).tolist(),
+            len(self._quotas),
+        )
+        moved = dict[int, int]()
+        for end in ends:
+            path, node, count = [], end, -spare[end]
+            while count and 0 <= parents[node] < hub:
+                movers[node] = [each for each in movers[node] if each[0] not in moved]
+                path.append(node)
+                node, count = parents[node], min(count, len(movers[node]))
+            source = room if parents[node] == hub else spare
+            if (count := min(count, source[node])) > 0:
+                source[node] -= count
+                spare[end] += count
+                for step in path:
+                    moved.update(movers[step][:count])
+        self._quotas += sign * (np.array(room) - self._room(sign))
+        self.surplus = sign * np.array(spare)
         self.picks[list(moved)] = list(moved.values())
 
 

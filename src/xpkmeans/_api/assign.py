@@ -61,7 +61,7 @@ def assign(
         X may be a batch of shape (b, n, d), with these or with (b, k, d) centres. The results are
         then (b, n).
     n_nearest : int from 1 to k, or None
-        Find so many centres for each row, nearest first. The results get a last axis of that length.
+        Find so many centres for each row, nearest first. The results get one more axis.
     min_size, max_size : as for `kmeans`
         The labels are those of least total cost that keep to them. Not for batches or `n_nearest`.
     metric, device, engine, memory_limit, n_threads : as for `kmeans`

@@ -15,6 +15,7 @@ from .._algorithm.scores import (
     davies_bouldin,
     measure_dispersion,
     nearest_members,
+    set_weightless_apart,
 )
 from .._algorithm.silhouette import Partition, silhouettes
 from .._input.arrays import check_shape
@@ -22,7 +23,7 @@ from .._input.dataset import Dataset, open_dataset
 from .._input.frames import check_names
 from .._input.placement import Placement, run_placed
 from .._input.source import Source, as_source
-from .._ops.data import Data, Metric, PerRow
+from .._ops.data import Metric, PerRow
 from .._ops.namespace import Array, to_host
 from .._ops.per_row import scatter_rows, totals_by_label
 from . import options
@@ -183,7 +184,7 @@ def _evaluate(
     if centers is None:
         centers = metric.project(data, dispersion.means, anchors)
     inertias, typical_rows = _about_centers(dataset, labels, centers)
-    labels = data.map(_set_zero_rows_apart, labels, k)
+    labels = data.map(set_weightless_apart, labels, k)
     partition = Partition(labels, to_host(data.join(labels)), dispersion)
     found = silhouettes(engine, partition, is_exact, np.random.default_rng(seed))
     columns = (
@@ -205,7 +206,3 @@ def _about_centers(
     data, k, costs = dataset.data, centers.shape[0], dataset.engine.costs(centers, labels)
     inertias = map(dataset.restore_total, to_host(totals_by_label(data, labels, costs, k)).tolist())
     return list(inertias), nearest_members(data, labels, costs, k, _TYPICAL_ROWS)
-
-
-def _set_zero_rows_apart(part: Data, labels: Array, k: int) -> Array:
-    return labels if part.weights is None else part.xp.where(part.weights > 0, labels, k)

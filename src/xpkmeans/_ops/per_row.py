@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from .data import Data, PerRow
-from .grouping import look_up
+from .grouping import look_up, sort_by, sort_labels
 from .namespace import Array, namespace, running_totals
 from .scatter import clusters_of, count_labels, scatter_add
 
@@ -39,6 +39,26 @@ def largest(data: Data, values: PerRow, count: int, needs_weight: bool = True) -
     """
     rows, found = data.gather(_largest, values, count, needs_weight)
     return data.xp.take(rows, data.xp.argsort(-found, stable=True)[: min(count, rows.shape[0])])
+
+
+def lowest_of_each(data: Data, labels: PerRow, values: PerRow, counts: Array) -> Array:
+    """Label by label, the rows of the `counts[label]` lowest values, in that order, ties by row."""
+    rows, labels, values = data.gather(_lowest_in_shard, labels, values, counts)
+    return data.xp.take(rows, _lowest(data, labels, values, counts))
+
+
+def _lowest_in_shard(part: Data, labels: Array, values: Array, counts: Array) -> tuple[Array, ...]:
+    rows = _lowest(part, labels, values, counts)
+    return rows + part.first_row, part.xp.take(labels, rows), part.xp.take(values, rows)
+
+
+def _lowest(data: Data, labels: Array, values: Array, counts: Array) -> Array:
+    xp, k = data.xp, counts.shape[0]
+    rows = sort_by(data, xp.nonzero(xp.take(counts > 0, labels))[0], values)
+    rows = xp.take(rows, sort_labels(data, xp.take(labels, rows), k))
+    own = xp.take(labels, rows)
+    ends = xp.searchsorted(own, xp.astype(data.arange(k), own.dtype)) + counts
+    return rows[data.arange(rows.shape[0]) < xp.take(ends, own)]
 
 
 def kth_largest(values: Array, k: int) -> Array:

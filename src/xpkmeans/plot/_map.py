@@ -1,7 +1,7 @@
 """A map of clusters that no plane can separate.
 
-The centres are laid out by stress majorisation (de Leeuw, 1977) with most weight on near pairs. A row
-lies around its centre, and is drawn towards its second centre by as much as it is in doubt.
+The centres are laid out by stress majorisation (de Leeuw, 1977) with most weight on near pairs.
+A row lies around its centre, and is drawn towards its second centre by as much as it is in doubt.
 """
 
 from typing import Any
@@ -35,7 +35,10 @@ def map_of_clusters(
     doubts = 1 - np.diff(costs)[:, 0] / (gaps[labels, rivals] ** 2).clip(1e-300)
     ways = places[rivals] - places[labels]
     ways *= (room[labels] / np.hypot(*ways.T).clip(1e-300))[:, None]
-    return places[labels] + offsets + ways * doubts.clip(0, 1)[:, None] ** 2 / 3, places
+    dots = places[labels] + offsets + ways * doubts.clip(0, 1)[:, None] ** 2 / 3
+    for label in np.unique(labels):
+        places[label] = dots[labels == label].mean(axis=0)
+    return dots, places
 
 
 def _distances(points: NDArray[Any]) -> NDArray[Any]:
