@@ -145,7 +145,8 @@ def _graph_kmeans(X: Array, k: int) -> Array:
 def _two_levels(X: Array, k: int) -> Array:
     from faiss.contrib.clustering import two_level_clustering
 
-    centers = two_level_clustering(X, round(k**0.5), k, min_points_per_centroid=1)[0]
+    # Few enough cells that none is left without a centre, on which faiss fails.
+    centers = two_level_clustering(X, round(k**0.5 / 2), k, min_points_per_centroid=1)[0]
     faiss.knn(X, centers, 1)
     return centers
 

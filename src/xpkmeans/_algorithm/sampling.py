@@ -23,7 +23,7 @@ from .refinement.deep import breathe
 from .refinement.search import Search, Solution
 from .seeding.plus_plus import greedy_plus_plus
 
-SAMPLED_TOL = 2e-3
+SAMPLED_TOL = 1e-3
 """What a pass over all rows must gain after the samples. One over a sample must gain its share."""
 AMPLE_ROWS = 1024
 """With so many rows for each centre, a sample shows a cluster of 1/50 of the usual size."""
