@@ -6,6 +6,7 @@ Without a name, list them. The exit status is 1 if a target is missed or a check
 import argparse
 import os
 import sys
+import traceback
 from pathlib import Path
 
 from .data import WORKLOADS
@@ -77,10 +78,17 @@ GROUPS = {
     },
     "gpu": {
         "gpu-lloyd": "25 iterations on a GPU, against flashlib and a plain CuPy loop",
+        "gpu-default": "the default call on a GPU, against flashlib's 25 iterations",
+        "gpu-stream": "host rows streamed through a GPU, against its upload rate",
         "gpu-batch": "kmeans_batched on a GPU, against flashlib",
         "gpu-placement": "host data on the CPU and on a GPU: the basis of device='auto'",
     },
+    "tuning": {
+        "gpu-profile": "a GPU's time by kernel; only prints",
+        "gpu-tiles": "each kernel's time with other block shapes; only prints",
+    },
 }
+ONLY_PRINTED = ("alone", *GROUPS["tuning"])
 
 
 def parse(arguments: list[str] | None) -> argparse.Namespace:
@@ -117,10 +125,14 @@ def main(arguments: list[str] | None = None) -> int:
         for name in (name for name in summaries if {name, group} & set(options.names)):
             if group != "gpu":
                 unpin_blas()
-            only_prints = options.quick or options.print or options.workload or name == "alone"
+            only_prints = options.quick or options.print or options.workload or name in ONLY_PRINTED
             run = Run(options, page=None if only_prints else PAGE)
-            # No benchmark inherits another's threads, memory or environment.
-            failures += in_new_process(execute, f"{__package__}.{group}", name, run)
+            try:
+                # No benchmark inherits another's threads, memory or environment.
+                failures += in_new_process(execute, f"{__package__}.{group}", name, run)
+            except Exception as error:
+                traceback.print_exc()
+                failures.append(f"{name} crashed: {error!r}")
     for failure in failures:
         print(failure, file=sys.stderr)
     return 1 if failures else 0

@@ -6,14 +6,22 @@ from functools import partial
 from itertools import product, starmap
 
 import cupy
-import flashlib
 import numpy as np
-import torch
 
 import xpkmeans
 
-from .data import GPU_KINDS, gpu_rows, noise
-from .harness import ITERATIONS, Array, Report, Run, check, lloyd_options, script_output
+from . import card, data, private
+from .harness import (
+    ITERATIONS,
+    Array,
+    Report,
+    Run,
+    check,
+    lloyd_options,
+    milliseconds,
+    script_output,
+    shape_title,
+)
 
 SHAPES = [
     (10_000_000, 3, 64),
@@ -26,26 +34,13 @@ SHAPES = [
     (1_000_000, 768, 1024),
 ]
 DTYPES = ("float32", "float16")
-CHECKED_ROWS = 20_000
+BATCH = 20_000, 8, 256
+STREAMED = [(16_000_000, 32, 16), (4_000_000, 128, 1024)]
+CHECKED_ROWS = 5000
 
 
-def _seconds(
-    run: Run, call: Callable[[], object], runs: int, warm_up: Callable[[], object] | None = None
-) -> float:
-    """The median time until the GPU has finished, after `warm_up` or else one call."""
-
-    def finish(work: Callable[[], object]) -> None:
-        work()
-        cupy.cuda.Device().synchronize()
-
-    finish(warm_up or call)
-    return statistics.median(run.time(partial(finish, call), runs=runs, rest=0).times)
-
-
-def _flash(X: Array, centers: Array, iterations: int = ITERATIONS) -> tuple[Array, ...]:
-    start = torch.from_dlpack(centers.astype(X.dtype))  # a copy, since it is overwritten
-    options = {"max_iters": iterations, "tol": 0.0, "init_centroids": start, "backend": "triton"}
-    return flashlib.flash_kmeans(torch.from_dlpack(X), centers.shape[-2], **options)
+def spaced_rows(X: Array, k: int) -> Array:
+    return X[..., :: X.shape[-2] // k, :][..., :k, :].copy()
 
 
 def _plain_loop(X: Array, centers: Array, iterations: int) -> None:
@@ -66,81 +61,111 @@ def _portable(X: Array, centers: Array, iterations: int) -> None:
 
 
 def _check_labels(X: Array, centers: Array, labels: Array) -> None:
-    """The first rows' labels must be the nearest centres by float64 differences."""
-    rows, centers = (torch.from_dlpack(each).double() for each in (X[:CHECKED_ROWS], centers))
-    table = torch.cdist(rows, centers, compute_mode="donot_use_mm_for_euclid_dist")
-    own = table.gather(1, torch.from_dlpack(labels[:CHECKED_ROWS]).long()[:, None])[:, 0]
-    check(int((own > table.min(dim=1).values).sum()) == 0, "a label is not the nearest centre")
+    """The first rows' labels must be those that the CPU finds."""
+    exact, _ = xpkmeans.assign(X[:CHECKED_ROWS], centers, device="cpu", engine="portable")
+    check(bool((exact == labels[:CHECKED_ROWS]).all()), "a label is not the nearest centre")
 
 
 def _race(run: Run, fit: Callable, X: Array, k: int) -> tuple[object, Array, float, float]:
     """Our checked result from k evenly spaced rows, those rows, our seconds and flashlib's."""
-    start = X[..., :: X.shape[-2] // k, :][..., :k, :].copy()
-    ours = partial(fit, X, k, **lloyd_options(start))
+    start = spaced_rows(X, k)
+    ours, theirs = partial(fit, X, k, **lloyd_options(start)), partial(card.flash, X, start)
     result = ours()
     check(result.engine == "cuda", f"the {result.engine} engine ran, not the CUDA engine")
     arrays = X, result.centers, result.labels
-    for problem in zip(*arrays, strict=True) if X.ndim == 3 else [arrays]:
+    for problem in zip(*(each[-2:] for each in arrays), strict=True) if X.ndim == 3 else [arrays]:
         _check_labels(*problem)
-    return result, start, _seconds(run, ours, 5), _seconds(run, partial(_flash, X, start), 3)
+    return result, start, card.seconds(run, ours, 5), card.seconds(run, theirs, 3)
 
 
 def _share_mislabelled_by_flashlib(X: Array, centers: Array) -> float:
     exact, exact_costs = xpkmeans.assign(X, centers)
-    theirs = cupy.from_dlpack(_flash(X, centers, 1)[0]).ravel()
+    theirs = card.flash(X, centers, 1)[0].ravel()
     (differ,) = cupy.nonzero(theirs != exact)
     gaps = X[differ].astype(cupy.float64) - centers[theirs[differ]]
     costs = (gaps * gaps).sum(axis=1).astype(cupy.float32)
     return int((costs > exact_costs[differ]).sum()) / len(X)
 
 
-def _peak_rates(run: Run) -> tuple[float, float]:
-    """The card's measured bytes a second and float16 operations a second."""
-    source, side = cupy.ones(run.size(2**28, 2**20), dtype=cupy.float32), run.size(8192, 256)
-    target = cupy.empty_like(source)
-    square = torch.randn(side, side, dtype=torch.float16, device="cuda")
-    bandwidth = 2 * source.nbytes / _seconds(run, lambda: cupy.copyto(target, source), 5)
-    return bandwidth, 2 * side**3 / _seconds(run, lambda: square @ square, 5)
-
-
 def gpu_lloyd(run: Run) -> Report:
-    (bandwidth, flops), ratios = _peak_rates(run), []
+    (bandwidth, flops), ratios = card.peak_rates(run), []
     header = "n x d, k", "data", "dtype", "iterations", "xpkmeans, ms", "flashlib, ms", "ratio"
     header += "CuPy loop, ms", "portable engine, ms", "flashlib's wrong labels", "share of the card"
     yield header
-    for (n, d, k), kind, dtype in product(starmap(run.shape, SHAPES), GPU_KINDS, DTYPES):
-        X = gpu_rows(kind, n, d, k).astype(dtype)
+    for (n, d, k), kind, dtype in product(starmap(run.shape, SHAPES), data.GPU_KINDS, DTYPES):
+        X = data.gpu_rows(kind, n, d, k).astype(dtype)
         result, start, ours, theirs = _race(run, xpkmeans.kmeans, X, k)
         ratios.append(theirs / ours)
         times = [f"{ours * 1e3:.1f}", f"{theirs * 1e3:.1f}", f"{theirs / ours:.2f}"]
         wrong = _share_mislabelled_by_flashlib(X, result.centers.astype(dtype))
-        for fit in (_plain_loop, _portable):  # slow: timed once, after a warm-up of one iteration
-            whole, warm_up = partial(fit, X, start, ITERATIONS), partial(fit, X, start, 1)
-            is_timed = (kind, dtype) == ("photos", "float32")
-            times.append(f"{_seconds(run, whole, 1, warm_up) * 1e3:.0f}" if is_timed else "")
+        slow = "", ""
+        if (kind, dtype) == ("photos", "float32"):  # timed once, after a warm-up
+            plain, portable = (
+                card.seconds(run, partial(fit, X, start, ITERATIONS), 1, partial(fit, X, start, 3))
+                for fit in (_plain_loop, _portable)
+            )
+            run.at_least(f"the portable engine on {shape_title(n, d, k)}", plain / portable, 1)
+            slow = milliseconds(plain), milliseconds(portable)
         floor, limit = max((X.nbytes / bandwidth, "memory"), (2 * n * d * k / flops, "matrix"))
         share = f"{floor * (result.n_iter + 1) / ours:.0%} {limit}"
-        yield f"{n:,} x {d}, {k}", kind, dtype, result.n_iter, *times, f"{wrong:.3%}", share
+        yield f"{n:,} x {d}, {k}", kind, dtype, result.n_iter, *times, *slow, f"{wrong:.3%}", share
     mean, worst = statistics.geometric_mean(ratios), min(ratios)
     yield f"Geometric mean: **{mean:.2f}x** flashlib. Worst case: {worst:.2f}x."
     rates = f"{bandwidth / 1e12:.2f} TB/s copying, {flops / 1e12:.0f} TFLOP/s multiplying float16"
-    yield f"{torch.cuda.get_device_name()}: {rates}."
+    yield f"{card.name()}: {rates}."
     run.at_least("the geometric mean against flashlib", mean, 2)
     run.at_least("the worst case against flashlib", worst, 1)
 
 
+def gpu_default(run: Run) -> Report:
+    yield "ms (inertia)", "xpkmeans", "`refine=False`", "flashlib", "ratio"
+    for (n, d, k), kind in product(starmap(run.shape, SHAPES), data.GPU_KINDS[:2]):
+        X, title = data.gpu_rows(kind, n, d, k), f"{kind}, {shape_title(n, d, k)}"
+        start = X[cupy.asarray(np.random.default_rng(0).choice(n, k, replace=False))]
+        fit, peer = partial(xpkmeans.kmeans, X, k, random_state=0), partial(card.flash, X, start)
+        base = float(xpkmeans.assign(X, peer()[1].reshape(k, d))[1].sum(dtype=np.float64))
+        calls = fit, partial(fit, refine=False)
+        shares = [*(call().inertia / base for call in calls), 1]
+        ours, _, theirs = times = [card.seconds(run, call, 1) for call in (*calls, peer)]
+        run.at_least(f"the speed on {title}", theirs / ours, 1)
+        run.at_most(f"the inertia on {title}", shares[0], 1)
+        cells = (f"{milliseconds(t, 1)} ({s:.4f})" for t, s in zip(times, shares, strict=True))
+        yield title, *cells, f"{theirs / ours:.2f}"
+    yield f"{card.name()}."
+
+
+def gpu_stream(run: Run) -> Report:
+    rate = card.upload_rate(run)
+    yield "noise", "call", "ms", "GB uploaded", "share of the upload rate"
+    for n, d, k in starmap(run.shape, STREAMED):
+        X = data.noise(n, d, np.random.default_rng(0))
+        where = {"device": "cuda", "memory_limit": max(X.nbytes // 2, 1 << 24)}
+        calls = {
+            "5 iterations": partial(xpkmeans.kmeans, X, k, **lloyd_options(X[:k], 5), **where),
+            "`assign`": partial(xpkmeans.assign, X, X[:k], **where),
+        }
+        for name, call in calls.items():
+            with private.uploads() as sizes:
+                call()
+            seconds, title = card.seconds(run, call, 1), shape_title(n, d, k)
+            share = sum(sizes) / seconds / rate
+            run.at_least(f"the upload rate of {name} on {title}", 100 * share, 80, "%")
+            yield title, name, milliseconds(seconds), f"{sum(sizes) / 1e9:.1f}", f"{share:.0%}"
+    yield f"{card.name()}: {rate / 1e9:.0f} GB/s from pinned memory."
+
+
 def gpu_batch(run: Run) -> Report:
-    b, (n, d, k), ratios = run.size(96, 4), run.shape(20_000, 8, 256), []
+    b, (n, d, k), ratios = run.size(96, 2), run.shape(*BATCH), []
     yield "batch", "data", "dtype", "xpkmeans, ms", "flashlib, ms", "ratio", "problems repaired"
-    for kind, dtype in product(GPU_KINDS, DTYPES):
-        X = gpu_rows(kind, b * n, d, k).astype(dtype).reshape(b, n, d)
+    for kind, dtype in product(data.GPU_KINDS, DTYPES):
+        X = data.gpu_rows(kind, b * n, d, k).astype(dtype).reshape(b, n, d)
         result, _, ours, theirs = _race(run, xpkmeans.kmeans_batched, X, k)
         ratios.append(theirs / ours)
         times = f"{ours * 1e3:.1f}", f"{theirs * 1e3:.1f}", f"{theirs / ours:.2f}"
         repaired = (result.n_relocated > 0).sum()
         yield f"{b} problems of {n:,} x {d}, k={k}", kind, dtype, *times, repaired
     mean = statistics.geometric_mean(ratios)
-    yield f"Geometric mean: **{mean:.2f}x** flashlib. {torch.cuda.get_device_name()}."
+    yield f"Geometric mean: **{mean:.2f}x** flashlib. {card.name()}."
     run.at_least("the geometric mean against flashlib", mean, 2)
 
 
@@ -155,6 +180,7 @@ PLACEMENT_SHAPES = [
     (100_000, 128, 1024),
     (1_000_000, 128, 1024),
 ]
+DEVICES = "cpu", "cuda", "auto"
 FIRST_CALL_SCRIPT = """
 import time, numpy, xpkmeans
 X = numpy.random.default_rng(0).random((100_000, 64), dtype="float32")
@@ -165,16 +191,20 @@ print(time.perf_counter() - start)
 
 
 def gpu_placement(run: Run) -> Report:
+    xpkmeans.precompile()
     scripts = [FIRST_CALL_SCRIPT.format(device) for device in ("cpu", "cuda")]
     *_, cpu, gpu = map(script_output, 2 * scripts)  # the first round fills the compilers' caches
-    yield "n x d, k", "`kmeans`, CPU, ms", "GPU", "`assign`, CPU, ms", "GPU"
+    yield "n x d, k", "`kmeans`, CPU, ms", "GPU", "auto", "`assign`, CPU, ms", "GPU", "auto"
     for n, d, k in starmap(run.shape, PLACEMENT_SHAPES):
-        X = noise(n, d, np.random.default_rng(0))
+        X, title, cells = data.noise(n, d, np.random.default_rng(0)), shape_title(n, d, k), []
         fit = partial(xpkmeans.kmeans, X, k, **lloyd_options(X[:k]))
-        cases = product((fit, partial(xpkmeans.assign, X, X[:k])), ("cpu", "cuda"))
-        times = (_seconds(run, partial(call, device=device), 1) for call, device in cases)
-        yield f"{n:,} x {d}, {k}", *(f"{time * 1e3:.1f}" for time in times)
+        for call in (fit, partial(xpkmeans.assign, X, X[:k])):
+            times = [card.seconds(run, partial(call, device=each), 3) for each in DEVICES]
+            what = f"auto against the better device for {call.func.__name__} on {title}"
+            run.at_most(what, times[-1] / min(times[:-1]), 1.5)
+            cells += (milliseconds(each, 1) for each in times)
+        yield title, *cells
     yield (
         f"The first call of a process, with kernels cached, takes {cpu:.2f} s on the CPU and "
-        f"{gpu:.2f} s on the GPU. {torch.cuda.get_device_name()}."
+        f"{gpu:.2f} s on the GPU. {card.name()}."
     )

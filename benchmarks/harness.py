@@ -105,7 +105,8 @@ class Run:
 def execute(module: str, name: str, run: Run) -> list[str]:
     """Run a benchmark and write its section. Returns a line for each failure or missed target."""
     print(f"\n## {name}\n", flush=True)
-    xpkmeans.precompile()
+    if not name.startswith("gpu-"):
+        xpkmeans.precompile()
     machine = describe_machine()  # before a Dask cluster limits this process's threads
     try:
         text = markdown(getattr(importlib.import_module(module), name.replace("-", "_"))(run))

@@ -22,8 +22,13 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "batches: passes X with a leading axis")
     config.addinivalue_line("markers", "slow: left out of ci/test.sh, and run by .ci/run")
     config.addinivalue_line("markers", "heavy: set on each test that does not run by default")
+    config.addinivalue_line("markers", "gpu: set on each test of a real or an interpreted GPU")
     if unknown := declared() - PACKAGES.keys():
         raise pytest.UsageError(f"{VARIABLE} names {sorted(unknown)}; it takes {list(PACKAGES)}")
+    if "cupy-driverless" in declared():
+        from backends import witness
+
+        witness.install()
 
 
 def pytest_report_header():
@@ -35,6 +40,8 @@ def pytest_collection_modifyitems(config, items):
     for item in items:
         if not _needs(item) <= DEFAULT:
             item.add_marker("heavy")
+        if _needs(item) & {"cupy", "cuda", "cuda-interpreted"}:
+            item.add_marker("gpu")
     config.hook.pytest_deselected(items=[item for item in items if not _applies(item)])
     items[:] = filter(_applies, items)
 

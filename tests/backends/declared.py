@@ -21,6 +21,7 @@ PACKAGES = {
     "jax": ["jax"],
     "triton": ["triton"],
     "cupy-wheel": ["cupy"],
+    "cupy-driverless": ["cupy"],
 }
 
 

@@ -16,6 +16,8 @@ import triton.language as tl
 from triton.language import core
 from triton.runtime import interpreter
 
+from .cupy_standin.machine import machines
+
 HOPPER = 90
 _one_at_a_time = threading.Lock()  # the interpreter's state is global
 
@@ -50,18 +52,23 @@ def interpreted_kernels(capability=HOPPER):
 
 
 class _Graph:
-    """Does its work anew at every launch, at once."""
+    """Does its work anew at every launch, at once. A replay counts as one launch."""
 
     def __init__(self, work):
-        self.work = work
+        self.work, self.is_captured = work, False
 
     def launch(self, stream, after):
-        return self.work()
+        machine = machines[-1]
+        before, output = machine.launches, self.work()
+        machine.launches = (before if self.is_captured else machine.launches) + 1
+        self.is_captured = True
+        return output
 
 
 def _launch(kernel, grid, tile, *arguments):
     from xpkmeans._engines.cuda.compiler import constants_of, entry_values, for_each_problem
 
+    machines[-1].launches += 1
     constants = tuple(map(tl.constexpr, constants_of(kernel, tile)))
     builder = interpreter.interpreter_builder
     with _one_at_a_time, _interpreted_language(), np.errstate(all="ignore"):

@@ -15,9 +15,12 @@ DTYPES = ["float16", "bfloat16", "float32", "float64", "int8", "uint8", "int16",
 # Every packed width and block of columns, with d a multiple of 16 and not.
 WIDTHS = [3, 5, 16, 17, 32, 33, 48, 50, 64, 100, 128, 250, 256, 768, 4097]
 CLUSTER_COUNTS = [2, 40, 100, 300]
-# Ampere's consumer cards run the same tiles as the A100, with less to spare.
-SHARED_BYTES = {80: 99 * 1024, 90: 227 * 1024}
-TENSOR_CORE_INSTRUCTION = {80: "mma.sync", 90: "wgmma.mma_async"}
+# By compute capability. Workstation cards are 8.6, 8.9 and 12.0.
+SHARED_KILOBYTES = {80: 163, 86: 99, 89: 99, 90: 227, 100: 227, 120: 99}
+TENSOR_CORE_INSTRUCTION = r"mma\.sync|wgmma\.mma_async|tcgen05\.mma"
+every_card = pytest.mark.parametrize("capability", SHARED_KILOBYTES, ids="sm_{}".format)
+# An iteration's passes over all rows. Workstation cards are 64 times slower in float64.
+WITHOUT_FLOAT64 = {"check_bounds", "find_windows", "filter_rows", "mark_candidates", "list_moves"}
 KERNELS = {
     "find_scale", "pack_rows", "pack_centers", "check_bounds", "filter_rows", "mark_candidates",
     "recheck_rows", "list_moves", "apply_moves", "total_sums", "measure_costs",
@@ -53,7 +56,7 @@ def launches(dtype, d, capability, n_problems=1, n=2):
     return seen
 
 
-@pytest.mark.parametrize("capability", [80, 90])
+@every_card
 @pytest.mark.parametrize("d", WIDTHS)
 def test_every_variant_compiles(machine, d, capability):
     variants = set().union(*(launches(dtype, d, capability) for dtype in DTYPES))
@@ -61,7 +64,7 @@ def test_every_variant_compiles(machine, d, capability):
     assert_they_compile(variants, capability)
 
 
-@pytest.mark.parametrize("capability", [80, 90])
+@every_card
 @pytest.mark.parametrize(
     ("d", "dtype", "n"),
     # Every tile of the filter, with strides that are multiples of 16 and not.
@@ -76,27 +79,13 @@ def test_stacked_variants_compile(machine, d, dtype, n, capability):
     assert_they_compile(variants, capability)
 
 
-@pytest.mark.parametrize("capability", [100, 120])
-@pytest.mark.parametrize("d", [3, 768])
-def test_the_filter_compiles_for_blackwell(machine, d, capability):
-    from xpkmeans._engines.cuda.compiler import compile_kernel
-
-    binaries = [
-        compile_kernel(kernel, parameters, dict(tile), capability, cuda_major=12)
-        for kernel, parameters, tile in launches("float32", d, capability)
-        if kernel.__name__ in ("filter_rows", "mark_candidates")
-    ]
-    assert binaries
-    assert all(binary.shared_bytes <= SHARED_BYTES[80] for binary in binaries)
-
-
 def assert_they_compile(variants, capability):
     from xpkmeans._engines.cuda.compiler import compile_kernel
 
     for kernel, parameters, tile in variants:
         binary = compile_kernel(kernel, parameters, dict(tile), capability, cuda_major=13)
-        assert binary.shared_bytes <= SHARED_BYTES[capability]
-        uses_tensor_cores = TENSOR_CORE_INSTRUCTION[capability] in binary.ptx
+        assert binary.shared_bytes <= SHARED_KILOBYTES[capability] * 1024
+        uses_tensor_cores = bool(re.search(TENSOR_CORE_INSTRUCTION, binary.ptx))
         assert uses_tensor_cores == (kernel.__name__ in ("filter_rows", "mark_candidates"))
         declared = re.findall(rf"\.param [^\n]* {binary.name}_param_\d+", binary.ptx)
         n_strides = sum(stride is not None for *_, stride in parameters)
@@ -105,6 +94,7 @@ def assert_they_compile(variants, capability):
             assert re.search(r"cp\.async\.cg|ld\.global\.v[24]", binary.ptx)
         assert f".reqntid {binary.threads}" in binary.ptx
         assert "fma.rn.f64" not in binary.ptx  # it would break exact ties
+        assert kernel.__name__ not in WITHOUT_FLOAT64 or ".f64" not in binary.ptx
 
 
 def test_an_entry_with_other_parameters_is_refused(machine):

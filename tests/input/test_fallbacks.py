@@ -156,23 +156,26 @@ def test_a_broken_triton(tmp_path):
     assert_self_check_failed(outcome, "no libtriton")
 
 
-def observe_interpreted(are_costs_wrong):
+def observe_interpreted(fault):
     from backends.interpreter import interpreted_kernels
 
     with cupy_standin.installed(compute_capability="90"), interpreted_kernels():
-        from xpkmeans._engines.cuda import CudaEngine
+        from xpkmeans._engines.cuda import CudaEngine, compiler
 
-        if are_costs_wrong:
+        if fault == "costs":
             costs = CudaEngine.costs
             CudaEngine.costs = lambda *arguments: costs(*arguments) + 1
+        if fault == "stacks":
+            compiler.stride = lambda array, n_problems: 0
         return observe()
 
 
 @pytest.mark.needs("cuda-interpreted")
-def test_kernels_that_compute_wrongly():
-    assert_self_check_failed(fresh.call(observe_interpreted, True), "results differ")
+@pytest.mark.parametrize("fault", ["costs", "stacks"])
+def test_kernels_that_compute_wrongly(fault):
+    assert_self_check_failed(fresh.call(observe_interpreted, fault), "results differ")
 
 
 @pytest.mark.needs("cuda-interpreted")
 def test_kernels_that_pass_the_self_check_are_used():
-    assert fresh.call(observe_interpreted, False) == ({("cuda:0", "cuda")}, [], None)
+    assert fresh.call(observe_interpreted, None) == ({("cuda:0", "cuda")}, [], None)

@@ -119,6 +119,12 @@ def test_a_wrong_result_fails_and_is_not_written(command, page, capsys, options)
     assert page.read_text() == PAGE
 
 
+def test_a_crash_fails_and_is_named(command, page, capsys):
+    assert command(lambda run: 1 / 0) == 1
+    assert "example crashed: ZeroDivisionError" in capsys.readouterr().err
+    assert page.read_text() == PAGE
+
+
 def test_a_page_without_the_markers_is_refused(page):
     with pytest.raises(ValueError, match="lacks the lines <!-- other -->"):
         harness.write_section(page, "other", "new\n")
@@ -135,7 +141,7 @@ def test_the_list_and_the_page_have_the_same_benchmarks(capsys):
     assert cli.main([]) == 0
     listed = re.findall(r"^  (\S+)", capsys.readouterr().out, re.MULTILINE)
     sections = re.findall(r"<!-- (\S+) -->\n.*?<!-- /\1 -->", cli.PAGE.read_text("utf-8"), re.S)
-    assert sorted(listed) == sorted([*sections, "alone"])
+    assert sorted(listed) == sorted([*sections, *cli.ONLY_PRINTED])
 
 
 def test_the_private_names_still_work(rng):

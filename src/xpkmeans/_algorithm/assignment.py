@@ -12,7 +12,7 @@ import numpy as np
 
 from .._engines.base import Engine
 from .._ops.data import Data, PerRow
-from .._ops.grouping import spread
+from .._ops.grouping import with_entries
 from .._ops.namespace import (
     Array,
     chunks,
@@ -113,7 +113,7 @@ def _assign_and_recheck(
         return labels, squares
     found = [_nearest_of(gaps, factor) for gaps, factor in _gaps(data, rows, centers, check_finite)]
     return tuple(
-        xp.where(is_doubtful, spread(_join(data, parts, old.dtype), is_doubtful), old)
+        with_entries(old, rows, _join(data, parts, old.dtype))
         for parts, old in zip(zip(*found, strict=True), (labels, squares), strict=True)
     )
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._engines.base import Engine
 from .._ops.data import PerRow
-from .._ops.grouping import look_up
+from .._ops.grouping import with_entries
 from .._ops.namespace import Array, to_host
 from .._ops.per_row import count_rows
 from .empty import REPAIRS
@@ -143,7 +143,7 @@ def _share_out(engine: Engine, centers: Array, limits: Limits, n_fixed: int) -> 
         distinct, which = np.unique_inverse(clusters)
         members = to_host(sample_clusters(data, labels, k, data.put(distinct), _MOST_ADDED))
         rows = data.rows(data.put(members[which, places]))
-        centers = look_up(data, data.arange(k), data.put(givers), rows, centers)
+        centers = with_entries(centers, data.put(givers), rows)
         engine.reset()
         centers = update_for(engine, engine.nearest(centers), centers, n_fixed).centers
     slots = np.lexsort(tuple(each[n_fixed:] for each in limits))

@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 from .._engines.base import Engine, Update
 from .._ops.data import Data, PerRow
-from .._ops.grouping import distinct_rows, first_of_each, look_up, sort_by
+from .._ops.grouping import distinct_rows, first_of_each, sort_by, with_entries
 from .._ops.namespace import Array
 from .._ops.per_row import largest
 from .._ops.scatter import count_labels, scatter_add
@@ -40,14 +40,14 @@ def take_farthest(engine: Engine, update: Update) -> Update:
         points, donors = data.rows(rows), data.at(labels, rows)
         copy_of = data.map(_copy_of, costs, *engine.assign(points), rows.shape[0])
         sizes = xp.astype(data.add(_count_copies, copy_of, rows.shape[0]), data.wide)
-        members = members - scatter_add(donors, sizes[:, None], k)[:, 0]
+        members = members - scatter_add(donors, sizes[:, None], k, is_exact=True)[:, 0]
         moving = _spare(data, sizes, donors, members)
         count = min(moving.shape[0], takers.shape[0])
         new_labels = xp.concat((donors, donors[:1]))
         if count:
             moving, heirs = moving[:count], takers[:count]
-            new_labels = look_up(data, data.arange(rows.shape[0] + 1), moving, heirs, new_labels)
-            anchors = look_up(data, data.arange(k), heirs, xp.take(points, moving, axis=0), anchors)
+            new_labels = with_entries(new_labels, moving, heirs)
+            anchors = with_entries(anchors, heirs, xp.take(points, moving, axis=0))
             takers = takers[count:] if count < takers.shape[0] else takers[:0]
         labels = data.map(_move_copies, labels, copy_of, new_labels)
         costs = data.map(_without_copies, costs, copy_of, rows.shape[0])
@@ -72,17 +72,17 @@ def split_worst(engine: Engine, update: Update) -> Update:
             break
         donors = xp.argsort(-update.errors, stable=True)[:count]
         takers = _empty_clusters(data, update)[:count]
-        heirs = look_up(data, clusters, donors, takers, clusters)
+        heirs = with_entries(clusters, donors, takers)
         costs = _live_costs(engine, means)
         rows, costs, homes = data.gather(_farthest_of_donors, costs, labels, heirs != clusters)
         if not rows.shape[0]:
             break
         best = _farthest_of_each(data, data.arange(rows.shape[0]), costs, homes)
-        poles = look_up(data, clusters, xp.take(homes, best), data.rows(xp.take(rows, best)), means)
+        poles = with_entries(means, xp.take(homes, best), data.rows(xp.take(rows, best)))
         poles, means = xp.astype(poles, data.wide), xp.astype(means, data.wide)
         # The plane through the mean bisects the farthest row and its mirror image.
         sides = engine.costs(poles, labels), engine.costs(2 * means - poles, labels)
-        anchors = look_up(data, clusters, takers, xp.take(update.centers, donors, axis=0), means)
+        anchors = with_entries(means, takers, xp.take(update.centers, donors, axis=0))
         n_empty = update.n_empty
         update = update_for(
             engine, data.map(_hand_over, labels, heirs, *sides), anchors, update.n_fixed
@@ -140,10 +140,10 @@ def _count_copies(part: Data, copy_of: Array, count: int) -> Array:
 def _spare(data: Data, sizes: Array, donors: Array, members_left: Array) -> Array:
     """Which of the listed rows, ascending, may move: of a donor that all would leave, one stays."""
     xp = data.xp
-    (listed,) = xp.nonzero(sizes > 0)
-    lasts = first_of_each(data, xp.flip(listed), donors)
-    staying = xp.where(xp.take(members_left, xp.take(donors, lasts)) <= 0, lasts, -1)
-    return listed[look_up(data, listed, staying, -xp.ones_like(staying), listed) >= 0]
+    is_listed = sizes > 0
+    lasts = first_of_each(data, xp.flip(xp.nonzero(is_listed)[0]), donors)
+    has_others = xp.take(members_left, xp.take(donors, lasts)) > 0
+    return xp.nonzero(with_entries(is_listed, lasts, has_others))[0]
 
 
 def _move_copies(part: Data, labels: Array, copy_of: Array, new_labels: Array) -> Array:

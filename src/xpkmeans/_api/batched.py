@@ -14,7 +14,7 @@ from .._input.dataset import Dataset
 from .._input.placement import Placement
 from .._input.stacks import Batch, as_batch, engine_of, naming, open_stack
 from .._input.transfer import like
-from .._ops.namespace import Array, namespace
+from .._ops.namespace import Array, joined, namespace
 from .._ops.warnings import warn
 from . import options
 from .kmeans import (
@@ -201,5 +201,4 @@ def _export(fits: list[Fit], dataset: Dataset) -> Part:
 
 def _stack(xp: Any, arrays: tuple[Array, ...]) -> Array:
     # Unlike `stack`, this makes no call for each array.
-    joined = xp.concat(arrays) if arrays[1:] else arrays[0]
-    return xp.reshape(joined, (len(arrays), *arrays[0].shape))
+    return xp.reshape(joined(arrays), (len(arrays), *arrays[0].shape))

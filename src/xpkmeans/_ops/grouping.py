@@ -2,12 +2,13 @@
 
 import itertools
 
+import array_api_compat as compat
 import numpy as np
 
 from . import csr
 from .csr import row_values, stays_sparse, take_rows
 from .data import Data
-from .namespace import Array, chunks, namespace, to_host
+from .namespace import Array, chunks, namespace, takes_writes, to_host
 from .scatter import count_labels
 
 COPY_ELEMENTS = 1 << 16
@@ -75,15 +76,20 @@ def _values(data: Data, rows: Array) -> Array | csr.Csr:
     return values if stays_sparse(data) else data.xp.astype(values, data.wide, copy=False)
 
 
-def look_up(data: Data, queries: Array, keys: Array, values: Array, default: Array) -> Array:
-    """For each query the entry of `values` whose key it equals, else its entry of `default`."""
-    xp = data.xp
-    order = xp.argsort(keys, stable=True)
-    keys = xp.astype(xp.take(keys, order), queries.dtype)
-    places = xp.searchsorted(keys, queries) % keys.shape[0]
-    is_found = xp.take(keys, places) == queries
-    found = xp.take(xp.astype(values, default.dtype), xp.take(order, places), axis=0)
-    return xp.where(is_found if default.ndim == 1 else is_found[:, None], found, default)
+def with_entries(array: Array, places: Array, values: Array) -> Array:
+    """A copy of `array` with `values` at those distinct places. A place of -1 takes nothing."""
+    xp, n = namespace(array), array.shape[0]
+    values = xp.astype(values, array.dtype, copy=False)
+    if takes_writes(array):
+        result = xp.concat((array, array[:1, ...]))
+        result[places] = values
+        return result[:n, ...]
+    order, all_places = xp.argsort(places), xp.arange(n, device=compat.device(array))
+    places = xp.astype(xp.take(places, order), all_places.dtype)
+    ranks = xp.searchsorted(places, all_places) % places.shape[0]
+    is_given = xp.take(places, ranks) == all_places
+    given = xp.take(values, xp.take(order, ranks), axis=0)
+    return xp.where(is_given if array.ndim == 1 else is_given[:, None], given, array)
 
 
 def disjoint(data: Data, firsts: Array, seconds: Array) -> Array:
@@ -94,14 +100,3 @@ def disjoint(data: Data, firsts: Array, seconds: Array) -> Array:
     debuts = xp.take(order, xp.searchsorted(xp.take(clusters, order), clusters))
     is_debut = debuts == data.arange(clusters.shape[0])
     return is_debut[::2] & is_debut[1::2]
-
-
-def spread(values: Array, mask: Array) -> Array:
-    """`values` at the places where `mask` holds, and anything elsewhere."""
-    xp = namespace(values)
-    if xp is np:
-        result = np.zeros(mask.shape, values.dtype)
-        result[mask] = values
-        return result
-    places = xp.cumulative_sum(xp.astype(mask, xp.int32), dtype=xp.int32)
-    return xp.take(values, xp.where(mask, places - 1, 0))

@@ -3,7 +3,7 @@
 import functools
 import operator
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeAlias
 
@@ -16,6 +16,7 @@ DType: TypeAlias = Any
 Namespace: TypeAlias = Any
 
 _NUMPY = (np.ndarray, np.generic)
+_FUSED_TERMS = 16
 
 
 def namespace(array: Array) -> Namespace:
@@ -54,19 +55,39 @@ def ordered_sum(terms: Array) -> Array:
     whole, is_by_row = count - count % 8, xp is np and terms.flags.c_contiguous
     if xp is np and (count <= 128 and is_by_row if whole else not is_by_row or terms.size < 512):
         return np.add.reduce(terms, axis=-1)
-    total = terms[..., 0]
-    if whole:
-        groups = xp.reshape(terms[..., :whole], (*terms.shape[:-1], whole // 8, 8))
-        if xp is np:
-            total = np.einsum("...ij->...j", groups)  # in sequence too, and faster than `sum`
-        else:
-            total = functools.reduce(operator.add, (groups[..., i, :] for i in range(whole // 8)))
-        for _ in range(3):
-            total = total[..., 0::2] + total[..., 1::2]
-        total = total[..., 0]
-    for column in range(whole or 1, count):
-        total = total + terms[..., column]
+    if not whole:
+        return _add_in_turn([terms[..., column] for column in range(count)])
+    groups = xp.reshape(terms[..., :whole], (*terms.shape[:-1], whole // 8, 8))
+    if xp is np:
+        total = np.einsum("...ij->...j", groups)  # in sequence too, and faster than `sum`
+    else:
+        total = _add_in_turn([groups[..., i, :] for i in range(whole // 8)])
+    for _ in range(3):
+        total = total[..., 0::2] + total[..., 1::2]
+    return _add_in_turn([total[..., 0], *(terms[..., column] for column in range(whole, count))])
+
+
+def _add_in_turn(terms: list[Array]) -> Array:
+    add = _fused_add(sys.modules["cupy"]) if compat.is_cupy_array(terms[0]) else _add
+    total = terms[0]
+    for start in range(1, len(terms), _FUSED_TERMS):
+        total = add(total, *terms[start : start + _FUSED_TERMS])
     return total
+
+
+def _add(*terms: Array) -> Array:
+    return functools.reduce(operator.add, terms)
+
+
+@functools.cache
+def _fused_add(cupy: Namespace) -> Any:
+    """One launch for all the terms."""
+    return cupy.fuse(_add)
+
+
+def takes_writes(array: Array) -> bool:
+    """Whether it can be written to by an array of indexes, which the standard does not allow."""
+    return isinstance(array, np.ndarray) or compat.is_cupy_array(array)
 
 
 def is_sparse(value: Any) -> bool:
@@ -107,15 +128,26 @@ def running_totals(values: Array, include_initial: bool = False) -> Array:
     sum of them rounds (Rump, Ogita and Oishi, "Accurate floating-point summation", 2008).
     """
     xp = namespace(values)
+    scan = functools.partial(xp.cumulative_sum, axis=0, include_initial=include_initial)
     if xp is np:  # it adds in sequence
-        return np.cumulative_sum(values, axis=0, include_initial=include_initial)
-    totals = 0.0
-    for _ in range(2):
-        rounder = 4 * xp.sum(xp.abs(values), axis=0)
-        on_grid = (values + rounder) - rounder
-        totals = totals + xp.cumulative_sum(on_grid, axis=0, include_initial=include_initial)
-        values = values - on_grid
-    return totals
+        return scan(values)
+    high = _on_grid(values, xp.abs(values))
+    low = values - high
+    return scan(high) + scan(_on_grid(low, xp.abs(low)))
+
+
+def rough_totals(values: Array) -> Array:
+    """`running_totals` of a few values of at least 0, in a third of the operations.
+
+    Each value may be off by a rounding error of the total.
+    """
+    xp = namespace(values)
+    return values.cumsum() if xp is np else xp.cumulative_sum(_on_grid(values, values))
+
+
+def _on_grid(values: Array, sizes: Array) -> Array:
+    rounder = 4 * namespace(values).sum(sizes, axis=0)
+    return (values + rounder) - rounder
 
 
 def power_of_two(values: Array) -> Array:
@@ -134,6 +166,11 @@ def chunks(length: int, size: int) -> Iterator[slice]:
     """Slices that cover `length` items, at most `size` (and at least one) at a time."""
     size = max(size, 1)
     return (slice(start, min(start + size, length)) for start in range(0, length, size))
+
+
+def joined(parts: Sequence[Array]) -> Array:
+    """The parts end to end. An only part is not copied."""
+    return namespace(parts[0]).concat(parts) if len(parts) > 1 else parts[0]
 
 
 def read_scalars(*scalars: Array) -> list[float]:

@@ -46,30 +46,27 @@ class Points:
 
     def __init__(self, data: Data, points: Array, weights: Array | None = None) -> None:
         self._data, self._origin, xp = data, origin_of(data, points), data.xp
-        self._gaps, self._norms = self._centred(points)
-        # |a - b|^2 = (-2 a, |a|^2, 1) . (b, 1, |b|^2)
-        lifted = xp.concat((self._gaps, xp.ones_like(self._norms), self._norms), axis=1)
+        # |a - b|^2 = (a, |a|^2, 1) . (-2 b, 1, |b|^2)
+        self._lifted = lifted = self._lift(points)
+        columns = xp.concat((-2 * lifted[:, :-2], lifted[:, -1:], lifted[:, -2:-1]), axis=1)
         if weights is not None:
-            lifted *= weights[:, None]
-        self._columns = lifted.T
+            columns *= weights[:, None]
+        self._columns = columns.T
 
     def distances_from(self, others: Array) -> Array:
         """(others, points): the distances from other points."""
-        return self._table(*self._centred(others))
+        return self._lift(others) @ self._columns
 
     def distances_among(self, indexes: Array) -> Array:
         """(indexes, points): the distances from some of the points themselves."""
-        take = self._data.xp.take
-        return self._table(take(self._gaps, indexes, axis=0), take(self._norms, indexes, axis=0))
+        return self._data.xp.take(self._lifted, indexes, axis=0) @ self._columns
 
-    def _centred(self, points: Array) -> tuple[Array, Array]:
-        gaps = self._data.xp.astype(points, self._data.wide)
+    def _lift(self, points: Array) -> Array:
+        data, xp = self._data, self._data.xp
+        gaps = xp.astype(points, data.wide)
         gaps -= self._origin
-        return gaps, squared_lengths(gaps)[:, None] * _shrink(self._data, gaps.shape[1])
-
-    def _table(self, gaps: Array, norms: Array) -> Array:
-        xp = self._data.xp
-        return xp.concat((-2 * gaps, norms, xp.ones_like(norms)), axis=1) @ self._columns
+        norms = squared_lengths(gaps)[:, None] * _shrink(data, gaps.shape[1])
+        return xp.concat((gaps, norms, xp.ones_like(norms)), axis=1)
 
 
 class SparsePoints:

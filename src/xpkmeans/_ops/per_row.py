@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from .data import Data, PerRow
-from .grouping import look_up, sort_by, sort_labels
+from .grouping import sort_by, sort_labels, with_entries
 from .namespace import Array, namespace, running_totals
 from .scatter import clusters_of, count_labels, scatter_add
 
@@ -124,11 +124,8 @@ def _largest(part: Data, values: Array, count: int, needs_weight: bool) -> tuple
 
 def _relabel(part: Data, labels: Array, rows: Array, new_labels: Array) -> Array:
     rows = rows - part.first_row
-    if part.xp is not np:  # the standard cannot write by index
-        return look_up(part, part.arange(labels.shape[0]), rows, new_labels, labels)
-    labels, is_here = labels.copy(), (rows >= 0) & (rows < len(labels))
-    labels[rows[is_here]] = new_labels[is_here]
-    return labels
+    is_here = (rows >= 0) & (rows < labels.shape[0])
+    return with_entries(labels, part.xp.where(is_here, rows, -1), new_labels)
 
 
 def _first_cluster(part: Data) -> Array:

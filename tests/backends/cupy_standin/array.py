@@ -13,7 +13,12 @@ _METHODS = (
     "ravel reshape squeeze sum swapaxes take transpose view"
 )
 _ARITHMETIC = "add and floordiv lshift matmul mod mul or rshift sub truediv xor"
+_IN_PLACE = {f"__i{name}__" for name in _ARITHMETIC.split()}
 _OTHER_OPERATORS = "abs eq ge gt invert le lt ne neg pos"
+_INDEXING = {"__getitem__", "__setitem__"}
+
+witnesses = []
+"""Functions that see each operation."""
 
 
 class ndarray:
@@ -83,11 +88,9 @@ class ndarray:
         # Even a single element is a view.
         key = key if isinstance(key, tuple) else (key,)
         key = key if any(part is ... for part in key) else (*key, ...)
-        _count_masks(key)
         return lift(np.ndarray.__getitem__)(self, key)
 
     def __setitem__(self, key, values):
-        _count_masks(key if isinstance(key, tuple) else (key,))
         lift(np.ndarray.__setitem__)(self, key, values)
 
 
@@ -103,12 +106,17 @@ def lift(function):
     """A NumPy function as CuPy would run it: on the current device, and without warnings."""
 
     def lifted(*args, **kwargs):
-        operands = []
+        machine, name, operands = machines[-1], function.__name__, []
         args, values = _unwrap(args, operands), _unwrap(tuple(kwargs.values()), operands)
+        kwargs = dict(zip(kwargs, values, strict=True))
         with np.errstate(all="ignore"):
-            outcome = function(*args, **dict(zip(kwargs, values, strict=True)))
-        if function.__name__ in _SYNCHRONISING:
-            machines[-1].reads.append(1)
+            outcome = function(*args, **kwargs)
+        is_read = name in _SYNCHRONISING or (name in _INDEXING and _has_mask(args[1]))
+        if is_read:
+            machine.reads.append(1)
+        machine.launches += name in _IN_PLACE or not _is_view(outcome, operands)
+        for witness in witnesses:
+            witness(function, args, kwargs, outcome, is_read)
         return _wrap(outcome, operands)
 
     return lifted
@@ -166,8 +174,14 @@ def _owner(host):
     return _owner(host.base) if isinstance(host.base, np.ndarray) else host
 
 
-def _count_masks(key):
-    machines[-1].reads += [1 for part in key if isinstance(part, ndarray) and part.dtype == bool]
+def _is_view(outcome, operands):
+    owners = (_owner(operand._host) for operand in operands)
+    return isinstance(outcome, np.ndarray) and any(owner is _owner(outcome) for owner in owners)
+
+
+def _has_mask(key):
+    parts = key if isinstance(key, tuple) else (key,)
+    return any(isinstance(part, np.ndarray) and part.dtype == bool for part in parts)
 
 
 for _name in (

@@ -31,6 +31,8 @@ class Machine:
     reads: list[int] = field(default_factory=list)
     """The number of elements in each transfer to the host. Each one waits for the GPU."""
     uploads: list[int] = field(default_factory=list)
+    launches: int = 0
+    """The operations that compute or copy on a GPU. Each is one kernel, or a few."""
     used: int = 0
     peak: int = 0
     pinned: int = 0
@@ -102,6 +104,9 @@ class Device:
 
     def __exit__(self, *_):
         _current.devices.pop()
+
+    def synchronize(self):
+        machines[-1].reads.append(0)
 
     @property
     def compute_capability(self):

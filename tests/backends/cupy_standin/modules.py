@@ -64,6 +64,16 @@ def count_nonzero(values, axis=None):
     return (values != 0).sum(axis=axis)
 
 
+def fuse(function):
+    """A function of operators, as one operation."""
+
+    def fused(*arguments):
+        return function(*arguments)
+
+    fused.source = function
+    return lift(fused)
+
+
 def _ufunc(name):
     function = lift(getattr(np, name))
     function.at = lift(getattr(np, name).at)
@@ -101,6 +111,7 @@ _module(
     empty=empty,
     empty_like=empty_like,
     from_dlpack=lambda tensor: tensor.__dlpack__(),
+    fuse=fuse,
     get_default_memory_pool=lambda: SimpleNamespace(free_bytes=lambda: 0),
     ndarray=ndarray,
     power=power,

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..._engines.base import Engine
 from ..._ops.data import Data
-from ..._ops.grouping import look_up
+from ..._ops.grouping import with_entries
 from ..._ops.namespace import Array, to_host
 from ..._ops.pairwise import tiny
 from ..lloyd import Rules, Run, lloyd
@@ -106,7 +106,7 @@ def _propose(search: Search, demand: int, rng: np.random.Generator) -> _Proposal
     # A cluster that is split gives its centre to the nearer half, if that centre may move.
     is_split = data.put(np.isin(np.arange(crowded.shape[0]), chosen)) & (crowded >= n_fixed)
     centers = xp.astype(best.centers, data.wide)
-    centers = look_up(data, data.arange(k), xp.where(is_split, crowded, -1), splits.nears, centers)
+    centers = with_entries(centers, xp.where(is_split, crowded, -1), splits.nears)
     places, anchors = (xp.take(each, data.put(chosen), axis=0) for each in (places, anchors))
     return _Proposal(xp.concat((centers, places)), xp.concat((best.centers, anchors)))
 

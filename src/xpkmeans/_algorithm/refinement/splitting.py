@@ -5,7 +5,7 @@ from typing import NamedTuple
 from ..._ops import csr
 from ..._ops.csr import row_values, stays_sparse, take_sparse
 from ..._ops.data import Data, PerRow
-from ..._ops.grouping import look_up, sort_labels
+from ..._ops.grouping import sort_labels, with_entries
 from ..._ops.namespace import Array, chunks, running_totals, squared_lengths
 from ..._ops.pairwise import TABLE_ELEMENTS, tiny
 
@@ -146,7 +146,7 @@ def sample_clusters(data: Data, labels: PerRow, k: int, clusters: Array, size: i
 
 def _list_members(part: Data, labels: Array, k: int, clusters: Array) -> _Members:
     xp = part.xp
-    is_asked = look_up(part, part.arange(k), clusters, clusters, -part.arange(k) - 1) >= 0
+    is_asked = with_entries(xp.zeros(k, dtype=xp.bool, device=part.device), clusters, clusters >= 0)
     (rows,) = xp.nonzero(xp.take(is_asked, labels))
     keys = xp.take(labels, rows)
     order = sort_labels(part, keys, k)

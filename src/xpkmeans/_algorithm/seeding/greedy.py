@@ -10,7 +10,7 @@ import numpy as np
 
 from ..._ops.csr import Sample, row_values, stays_sparse, take_sparse
 from ..._ops.data import Data, PerRow
-from ..._ops.namespace import Array, running_totals
+from ..._ops.namespace import Array, rough_totals
 from ..._ops.pairwise import TABLE_ELEMENTS, TIE, distances_among, tiny
 from ..._ops.per_row import draw, spaced, uniform
 
@@ -101,7 +101,7 @@ def pick(
     picks, masses_left, start = [], [], 0
     for count in batches:
         batch, start = shares[start : start + count, :], start + count
-        totals = running_totals(masses)
+        totals = rough_totals(masses)
         left = totals[-1:]
         candidates = xp.searchsorted(totals, xp.reshape(batch[:, 1:] * left, (-1,)))
         table = xp.minimum(distances(candidates), masses)

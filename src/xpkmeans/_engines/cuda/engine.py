@@ -1,5 +1,7 @@
 """The engine protocol, in terms of a labeller and an accumulator."""
 
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import cupy
@@ -170,11 +172,18 @@ def self_check() -> None:
                 (engine.costs(centers, labels), reference.costs(centers, labels)),
                 *zip(update.stats, reference.set_labels(labels, update.stats.anchors), strict=True),
             ]
-            if not all(np.array_equal(ours.get(), theirs.get()) for ours, theirs in pairs):
-                raise RuntimeError("its results differ from the portable engine's")
+            _compare(pairs)
             centers = update.centers
     finally:
         engine.finish()
+    # All kernels share one wrapper for stacked problems, so one kernel stands for them.
+    stack, labels = replace(data, n_problems=2), labels % (len(centers) // 2)
+    _compare([[kind(stack).costs(centers, labels) for kind in (CudaEngine, PortableEngine)]])
+
+
+def _compare(pairs: Iterable[Sequence[Array]]) -> None:
+    if not all(np.array_equal(ours.get(), theirs.get()) for ours, theirs in pairs):
+        raise RuntimeError("its results differ from the portable engine's")
 
 
 class _Nudge:

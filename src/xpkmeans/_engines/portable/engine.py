@@ -6,7 +6,7 @@ import numpy as np
 
 from ..._ops.data import Data
 from ..._ops.exact_sums import Sums, moves
-from ..._ops.namespace import Array, ordered_sum
+from ..._ops.namespace import Array, joined, ordered_sum
 from ..._ops.scatter import affordable, clusters_of
 from ..base import ClusterStats, Engine
 from .accumulator import add_rows, gaps
@@ -41,10 +41,10 @@ class PortableEngine(Engine):
         return self._filter.nearest(centers, 0)
 
     def costs(self, centers: Array, labels: Array) -> Array:
-        data, xp = self.data, self.data.xp
+        data = self.data
         clusters = clusters_of(data, labels, centers.shape[0])
         parts = gaps(data, None, centers, clusters, self._chunk)
-        return xp.concat([ordered_sum(gap * gap) for _, gap in parts])
+        return joined([ordered_sum(gap * gap) for _, gap in parts])
 
     def update_labels(self, centers: Array) -> ClusterStats:
         data, xp, k = self.data, self.data.xp, centers.shape[0]

@@ -14,8 +14,17 @@ import array_api_compat as compat
 import numpy as np
 
 from ..._ops.data import Data
-from ..._ops.grouping import spread
-from ..._ops.namespace import Array, chunks, namespace, ordered_sum, squared_lengths, to_host
+from ..._ops.grouping import with_entries
+from ..._ops.namespace import (
+    Array,
+    chunks,
+    joined,
+    namespace,
+    ordered_sum,
+    squared_lengths,
+    takes_writes,
+    to_host,
+)
 from ..._ops.pairwise import SAMPLE_ROWS, median
 
 # The largest magnitude is scaled to here: float32 then holds the squared norm of any row, and
@@ -99,13 +108,13 @@ class Filter:
         for problems, block in self._blocks(book, room, rows):
             labels, best, second = self._two_lowest(block, problems, book)
             limit = self._limit(block, best)
-            found.append((xp.astype(labels, xp.int32), second > limit))
+            found.append((xp.astype(labels, xp.int32), ~(second > limit)))
             if margins is not None:
                 part, done = slice(done, done + len(best)), done + len(best)
                 scaled = self._margins(block, limit, second)
                 margins[part if rows is None else rows[part]] = scaled / book.scale[0, 0]
-        labels, is_clear = (xp.concat(parts) for parts in zip(*found, strict=True))
-        return self._recheck(labels, ~is_clear, book, rows)
+        labels, is_close = map(joined, zip(*found, strict=True))
+        return self._recheck(labels, is_close, book, rows)
 
     def _blocks(
         self, book: _Codebook, room: int, rows: Array | None
@@ -178,24 +187,31 @@ class Filter:
         self, labels: Array, is_close: Array, book: _Codebook, rows: Array | None
     ) -> Array:
         """The close rows of the whole pass are decided together, so the host seldom waits."""
-        data, xp, (b, n, d) = self._data, self._data.xp, self._X.shape
-        (close,) = xp.nonzero(is_close)
-        count = close.shape[0]
-        if not count:
+        xp = self._data.xp
+        (places,) = xp.nonzero(is_close)
+        if not places.shape[0]:
             return labels
-        close = close if rows is None else rows[close]
-        # A table with as many rows for each problem. Any of its own rows may fill it up.
-        owners, problems = close // n, data.arange(b)
+        table, cells = self._by_problem(places if rows is None else rows[places])
+        size = self._chunk // (2 * book.centers.shape[1] + self._X.shape[2])
+        tiles = _tiles(table.shape[0], table.shape[1], size)
+        exact = joined([self._decide(table[tile], tile[0], book) for tile in tiles])
+        return with_entries(labels, places, exact if cells is None else xp.take(exact, cells))
+
+    def _by_problem(self, rows: Array) -> tuple[Array, Array | None]:
+        """A table with as many of the ascending rows for each problem, and their places in it.
+
+        Any of a problem's own rows may fill up its line. A single problem needs no places.
+        """
+        data, xp, (b, n, _), count = self._data, self._data.xp, self._X.shape, rows.shape[0]
+        if b == 1:
+            return rows[None, :], None
+        owners, problems = rows // n, data.arange(b)
         firsts = xp.searchsorted(owners, problems)
         ranks = data.arange(count) - xp.take(firsts, owners)
-        width = count if b == 1 else int(xp.max(ranks)) + 1
+        width = int(xp.max(ranks)) + 1
         places = xp.reshape(firsts[:, None] + data.arange(width), (-1,)) % count
-        table = xp.reshape(xp.take(close, places) % n, (b, width)) + problems[:, None] * n
-        size = self._chunk // (2 * book.centers.shape[1] + d)
-        exact = xp.concat(
-            [self._decide(table[tile], tile[0], book) for tile in _tiles(b, width, size)]
-        )
-        return xp.where(is_close, spread(xp.take(exact, owners * width + ranks), is_close), labels)
+        table = xp.reshape(xp.take(rows, places) % n, (b, width)) + problems[:, None] * n
+        return table, owners * width + ranks
 
     def _decide(self, rows: Array, problems: slice, book: _Codebook) -> Array:
         """For (b, m) rows: the nearest of the centres that their scores do not rule out."""
@@ -204,10 +220,10 @@ class Filter:
         block = self._pack(xp.reshape(X, (*rows.shape, d)), problems, book)
         scores = self._scores(block, problems, book)
         is_candidate = ~(scores > self._limit(block, xp.min(scores, axis=1))[:, None])
-        is_candidate = xp.reshape(is_candidate, (-1,))
-        (pairs,) = xp.nonzero(is_candidate)
-        pair_rows = pairs // k
-        pair_centers = pairs % k + pair_rows // rows.shape[1] * k
+        (pairs,) = xp.nonzero(xp.reshape(is_candidate, (-1,)))
+        pair_rows, pair_centers = pairs // k, pairs % k
+        if rows.shape[0] > 1:
+            pair_centers += pair_rows // rows.shape[1] * k
         centers = xp.reshape(book.centers[problems, ...], (-1, d))
         # A device without float64 cannot decide these few pairs, so the host does.
         exact, fetch = (xp, xp.asarray) if data.wide == xp.float64 else (np, to_host)
@@ -216,8 +232,8 @@ class Filter:
             gap = exact.astype(fetch(xp.take(X, pair_rows[part], axis=0)), exact.float64)
             gap -= fetch(xp.take(centers, pair_centers[part], axis=0))
             costs.append(ordered_sum(gap * gap))
-        is_candidate = fetch(is_candidate)
-        table = exact.where(is_candidate, spread(exact.concat(costs), is_candidate), exact.inf)
+        table = exact.full_like(fetch(is_candidate), exact.inf, dtype=exact.float64)
+        table = with_entries(exact.reshape(table, (-1,)), fetch(pairs), joined(costs))
         winners = exact.argmin(exact.reshape(table, (-1, k)), axis=1)
         return data.put(exact.astype(winners, exact.int32))
 
@@ -237,7 +253,7 @@ def _two_lowest(scores: Array) -> tuple[Array, Array, Array]:
     """For each row: the place of its lowest score, that score, and the next. It spoils `scores`."""
     xp, (n, k), device = namespace(scores), scores.shape, compat.device(scores)
     labels = xp.argmin(scores, axis=1)
-    if xp is not np and not compat.is_cupy_array(scores):  # the standard cannot write by index
+    if not takes_writes(scores):
         others = xp.where(labels[:, None] == xp.arange(k, device=device), xp.inf, scores)
         return labels, xp.min(scores, axis=1), xp.min(others, axis=1)
     flat, starts = scores.reshape(-1), xp.arange(0, n * k, k)
