@@ -328,7 +328,7 @@ def test_one_warning_names_the_problem(backend):
         (np.ones((0, 5, 2)), {}, "no problems"),
         (np.ones((3, 1, 2)), {}, "k is 2; it must be from 1 to 1"),
         (scipy.sparse.eye(3), {}, "X is sparse"),
-        (problems(), {"init": np.ones((2, 3))}, r"init has shape .* must be \(3, 2, 3\)"),
+        (problems(), {"init": np.ones((2, 2, 3))}, r"init has shape .* must be \(3, 2, 3\)"),
         (problems(), {"sample_weight": np.ones(60)}, r"sample_weight .* must be \(3, 60\)"),
         (problems(), {"memory_limit": 10}, "memory_limit is 10 bytes"),
     ],

@@ -18,9 +18,10 @@ from .search import Search
 
 # The search ends after this many trials in a row without a clear gain.
 _LEAST_PATIENCE = 50
-# Few rows make trials cheap, so they get as many trials as add up to this many rows.
-_TRIAL_ROWS = 30_000
-_MOST_PATIENCE = 150
+# Few rows make trials cheap, so they get as many trials as add up to this many rows. But few
+# centres have few places to go.
+_TRIAL_ROWS, _TRIALS_PER_CENTER = 600_000, 30
+_MOST_PATIENCE = 300
 # A smaller share of the inertia is kept, but is no reason to search longer.
 _CLEAR_GAIN = 1e-4
 # A breath gains more than a swap, but tends to come back to where it began. So swaps take every
@@ -33,7 +34,8 @@ _HARTIGAN_REACH = 0.5
 
 
 def search_deeply(search: Search, rng: np.random.Generator) -> None:
-    patience = min(max(_TRIAL_ROWS // search.data.X.shape[0], _LEAST_PATIENCE), _MOST_PATIENCE)
+    n, k = search.data.X.shape[0], search.best.centers.shape[0]
+    patience = max(min(_TRIAL_ROWS // n, _TRIALS_PER_CENTER * k, _MOST_PATIENCE), _LEAST_PATIENCE)
     failures = 0
     while failures < patience and not search.is_over:
         perturb = swap_at_random if failures >= _BREATHS_FIRST and failures % 2 else breathe
