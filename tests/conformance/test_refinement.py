@@ -11,7 +11,7 @@ from samples import blobs, column
 
 import xpkmeans
 from xpkmeans._algorithm import seeding
-from xpkmeans._algorithm.refinement import deep, hartigan, line
+from xpkmeans._algorithm.refinement import deep, hartigan, line, misfits, splitting
 
 
 @pytest.fixture(autouse=True)
@@ -104,11 +104,13 @@ def test_a_minimum_is_left_despite(backend, start_from, refine, twist):
 
 
 @pytest.mark.large
-def test_a_cluster_that_scatters_over_the_others_is_found(backend, start_from, rng):
+def test_a_cluster_that_scatters_over_the_others_is_found(backend, start_from, rng, monkeypatch):
     truth = np.repeat(np.arange(9), [150] * 8 + [12])
     means = np.concatenate((3 * rng.normal(size=(8, 40)), np.zeros((1, 40))))
     means *= 18 / np.linalg.norm(means, axis=1, keepdims=True).clip(1)
     X = rng.normal(means[truth])
+    monkeypatch.setattr(misfits, "_LEAST_WORK", 0)
+    monkeypatch.setattr(splitting, "_CHANCE_ROWS", 1000)  # no split promises anything
     start_from(np.concatenate((means[:8], X[:1])))
     assert len(set(backend.kmeans(X, 9, refine=False).labels[-12:].tolist())) > 3
     result = backend.kmeans(X, 9)

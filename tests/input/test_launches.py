@@ -62,7 +62,8 @@ def test_a_seed(count):
 
 
 @on_cuda_engine
-def test_a_default_call_and_its_refinement(count):
+def test_a_default_call_and_its_refinement(count, monkeypatch):
+    monkeypatch.setattr("xpkmeans._algorithm.refinement.misfits._LEAST_WORK", 0)
     X = blobs(300, 8, 12, spread=0.1, dtype="float32")
     plain, refined = (count(X, 12, refine=refine) for refine in (False, "auto"))
     assert_at_most(refined - plain, 1250, 45)

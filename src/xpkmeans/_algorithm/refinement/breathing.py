@@ -23,9 +23,11 @@ from .splitting import estimate_splits
 # moved in, a merge may cost far less than Ward's cost. But the more a promise relies on that, the
 # larger it must be. These are (a merge's share of Ward's cost, the least promise).
 _HOPED, _LIKELY, _SURE = (0.35, 3e-3), (0.7, 1e-5), (1.5, 1e-5)
-# Those shares grow with every breath, since some data offer small gains without end.
+# Few clusters have few neighbours, so a merge's share is higher by this / k.
+_FEW_NEIGHBOURS = 0.5
+# The least promises grow with every breath, since some data offer small gains without end.
 _GROWING_DEMAND = 2
-# A centre saves about this many rows' costs wherever it is put, by fitting their noise.
+# A centre among misfits saves about this many rows' costs anywhere, by fitting their noise.
 _CHANCE_ROWS = 2
 # A breath adds up to a quarter of k. Of a huge k it adds less, so that proposing costs little.
 _DEPTH = 1 / 4
@@ -96,10 +98,10 @@ def _propose(search: Search, demand: int, rng: np.random.Generator) -> _Proposal
     gains, places = splits.shares * xp.take(best.errors, crowded), splits.fars
     anchors = xp.take(best.centers, crowded, axis=0)
     if groups := group_misfits(engine, best, count, _LIKELY[0] * costs[0], rng):
-        gains = xp.concat((gains, groups.gains))
+        gains = xp.concat((gains, groups.gains - _CHANCE_ROWS * best.inertia / n))
         places = xp.concat((places, xp.astype(groups.means, data.wide)))
         anchors = xp.concat((anchors, groups.means))
-    chosen = _worth_adding(search, to_host(gains) - _CHANCE_ROWS * best.inertia / n, costs, demand)
+    chosen = _worth_adding(search, to_host(gains), costs, demand)
     if not chosen:
         return None
 
@@ -125,9 +127,12 @@ def _worth_adding(search: Search, gains: Array, costs: Array, demand: int) -> li
     """The proposals to try. The best is set against the cheapest merge, and so on down."""
     order = np.argsort(-gains, kind="stable")[: len(costs)]
     gains, costs = gains[order], costs[: len(order)]
-    floors = search.rules.tol, search.rules.tol, search.least_gain
+    k, floors = (
+        search.best.centers.shape[0],
+        (search.rules.tol, search.rules.tol, search.least_gain),
+    )
     for (share, least), floor in zip((_HOPED, _LIKELY, _SURE), floors, strict=True):
-        promise = np.maximum(gains - share * costs, 0).sum()
+        promise = np.maximum(gains - (share + _FEW_NEIGHBOURS / k) * costs, 0).sum()
         if promise > max(demand * least, 2 * floor) * search.best.inertia:
             return list(map(int, order[gains > _HOPED[0] * costs]))
     return []

@@ -35,7 +35,9 @@ _HARTIGAN_REACH = 0.5
 
 def search_deeply(search: Search, rng: np.random.Generator) -> None:
     n, k = search.data.X.shape[0], search.best.centers.shape[0]
-    patience = max(min(_TRIAL_ROWS // n, _TRIALS_PER_CENTER * k, _MOST_PATIENCE), _LEAST_PATIENCE)
+    patience = min(
+        max(min(_TRIAL_ROWS // n, _TRIALS_PER_CENTER * k), _LEAST_PATIENCE), _MOST_PATIENCE
+    )
     failures = 0
     while failures < patience and not search.is_over:
         perturb = swap_at_random if failures >= _BREATHS_FIRST and failures % 2 else breathe

@@ -24,6 +24,9 @@ _ROWS_PER_SEED = 32
 _SEEDS_PER_GROUP = 3
 # A small k gets more, unless they would hold more than these values.
 _LEAST_SEEDS, _FEW_VALUES = 12, 1 << 16
+# Below this n * k * (d + 8), splits all but always find the same, and the search would take as long
+# as the rest of the fit.
+_LEAST_WORK = 1 << 22
 
 
 class Groups(NamedTuple):
@@ -42,10 +45,10 @@ def pool_shape(n: int, d: int, n_seeds: int) -> tuple[int, int]:
 def group_misfits(
     engine: Engine, best: Solution, n_seeds: int, least_gain: float, rng: np.random.Generator
 ) -> Groups | None:
-    """None if all the misfits together cost less than `least_gain`."""
-    data, xp = engine.data, engine.data.xp
-    size, n_seeds = pool_shape(data.X.shape[0], data.X.shape[1], n_seeds)
-    if not n_seeds:
+    """None for a small job, or if all the misfits together cost less than `least_gain`."""
+    data, xp, (n, d) = engine.data, engine.data.xp, engine.data.X.shape
+    size, n_seeds = pool_shape(n, d, n_seeds)
+    if not n_seeds or n * best.centers.shape[0] * (d + 8) < _LEAST_WORK:
         return None
     costs = engine.costs(best.centers, best.labels)
     # A cluster that costs more than most may hold nothing but misfits.
