@@ -113,6 +113,7 @@ def huge_k(run: Run) -> Report:
         X, queries = rows[RECALL_QUERIES:], rows[:RECALL_QUERIES]
         timings = [run.time(partial(method, X, k)) for method in methods.values()]
         neighbours = faiss.knn(queries, X, RECALL_NEIGHBOURS)[1]
+        timings = [each for each in timings if each.outcome is not None]
         scores = [_index_scores(X, queries, neighbours, each.outcome) for each in timings]
         cells = (
             f"{each.best:.1f} ({total / scores[0][0]:.3f}, {recall:.2f}, {imbalance:.1f})"
@@ -121,7 +122,12 @@ def huge_k(run: Run) -> Report:
         title = f"{name}, {shape_title(*X.shape, k)}"
         run.at_most(f"the inertia against SuperKMeans' on {title}", scores[0][0] / scores[1][0], 1)
         speeds.append(timings[1].best / timings[0].best)
-        yield title, *cells, speed_up(timings[1].best, timings[0].best)
+        yield (
+            title,
+            *cells,
+            *["fails"] * (len(methods) - len(timings)),
+            speed_up(timings[1].best, timings[0].best),
+        )
     yield f"Geometric mean: **{geometric_mean(speeds):.1f}x**."
     run.at_least("against SuperKMeans, at worst", min(speeds), 1.5)
 
@@ -142,11 +148,13 @@ def _graph_kmeans(X: Array, k: int) -> Array:
     return np.asarray(model.centroids)
 
 
-def _two_levels(X: Array, k: int) -> Array:
+def _two_levels(X: Array, k: int) -> Array | None:
     from faiss.contrib.clustering import two_level_clustering
 
-    # Few enough cells that none is left without a centre, on which faiss fails.
-    centers = two_level_clustering(X, round(k**0.5 / 2), k, min_points_per_centroid=1)[0]
+    try:
+        centers = two_level_clustering(X, round(k**0.5), k, min_points_per_centroid=1)[0]
+    except RuntimeError:  # a cell of few rows got no centre
+        return None
     faiss.knn(X, centers, 1)
     return centers
 
