@@ -79,12 +79,14 @@ def test_cosine(backend):
     assert_allclose(costs, np.sort(table)[:, :3], atol=1e-14)
 
 
-def test_sparse_rows(rng):
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_sparse_rows(rng, dtype):
     X, centers = sp.random_array((200, 300), density=0.03, rng=0), rng.random((20, 300)) / 9
+    X, centers = X.astype(dtype), centers.astype(dtype)
     labels, costs = xpkmeans.assign(X, centers, n_nearest=4)
     table = oracle.squared_distances(X.toarray(), centers)
     assert_array_equal(labels, table.argsort(axis=1)[:, :4])
-    assert_allclose(costs, np.sort(table)[:, :4], rtol=1e-12)
+    assert_allclose(costs, np.sort(table)[:, :4], rtol=4096 * np.finfo(dtype).eps)
 
 
 def test_no_rows_and_bad_arguments():

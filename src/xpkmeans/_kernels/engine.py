@@ -76,7 +76,7 @@ class HostEngine(Engine):
         self, centers: Array, count: int, prices: Array | None = None, weights: Array | None = None
     ) -> tuple[Array, Array]:
         data, (n, d) = self.data, self.data.X.shape
-        dtype = "float32" if data.dtype == np.float32 and data.X.itemsize <= 4 else "float64"
+        dtype = "float32" if data.dtype == np.float32 and data.X.dtype.itemsize <= 4 else "float64"
         if not (data.is_plain and loader.is_ready(variant := f"ranking-{dtype}")):
             start, found = time.perf_counter(), super().rank(centers, count, prices, weights)
             if data.is_plain:

@@ -49,8 +49,8 @@ def pair_costs(
     costs = gaps + (norms[labels] - squares)
     (cancelled,) = xp.nonzero(squares > 0 if is_tie else norms[labels] > _CANCELLATION * costs)
     if cancelled.shape[0]:
-        (needed,) = xp.nonzero(xp.bincount(labels[cancelled]))
-        lines = xp.searchsorted(needed, xp.astype(labels[cancelled], needed.dtype))
+        needed = xp.sort(xp.unique_values(labels[cancelled]))
+        lines = xp.searchsorted(needed, labels[cancelled])
         costs[cancelled] = _add_rest(
             overlaps, gaps[cancelled], rows[cancelled], lines, centers[needed]
         )
