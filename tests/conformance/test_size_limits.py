@@ -88,6 +88,25 @@ def test_a_random_problem(backend, monkeypatch, seed):
     assert (np.diff(result.distortion) <= 1e-12 * result.distortion[:-1] + 1e-20).all()
 
 
+@pytest.mark.only("cpu")
+@pytest.mark.parametrize("seed", range(40))
+def test_rows_of_no_weight_do_not_keep_prices_swinging(backend, monkeypatch, seed):
+    rng, rounds, solve = np.random.default_rng(seed), [], limits.transport
+
+    def counted(*arguments):
+        rounds.append(1)
+        assert len(rounds) < 250
+        return solve(*arguments)
+
+    monkeypatch.setattr(limits, "transport", counted)
+    k, size = int(rng.integers(6, 13)), int(rng.integers(4, 16))
+    X, weights = blobs(k * size, 30, 5, seed=seed), (rng.random(k * size) < 0.3) * 1.0
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "X has only")
+        result = backend.kmeans(X, k, min_size=size, max_size=size, sample_weight=weights)
+    assert_best(X, result.centers, result.labels, size, size, weights)
+
+
 def test_assign_against_a_linear_programme(backend, rng):
     X, centers = blobs(50, 3), rng.random((4, 3))
     table, highs = oracle.squared_distances(X, centers), [5, 20, 15, 30]
@@ -120,7 +139,13 @@ def test_cosine_with_rows_of_zeros(backend):
 
 @pytest.mark.only("cpu", "numpy")
 @pytest.mark.parametrize(
-    "form", [sp.csr_array, lambda X: X * 1e200, lambda X: (X * 99).astype("uint8")]
+    "form",
+    [
+        sp.csr_array,
+        lambda X: sp.csr_array(X, dtype="float32"),
+        lambda X: X * 1e200,
+        lambda X: (X * 99).astype("uint8"),
+    ],
 )
 def test_other_forms_of_rows(backend, rng, form):
     X = form(rng.random((80, 40)) * (rng.random((80, 40)) < 0.1))

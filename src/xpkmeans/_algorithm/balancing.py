@@ -54,18 +54,17 @@ def _settling_sizes(n: int, d: int, k: int) -> list[int]:
 
 def assign_within(engine: Engine, centers: Array, limits: Limits) -> PerRow:
     """The labels of least cost that keep to the limits."""
-    return Balancer(limits, first_prices(engine, centers, limits))(engine, centers)
+    return primed_balancer(engine, centers, limits)(engine, centers)
 
 
-def first_prices(engine: Engine, centers: Array, limits: Limits) -> Array:
-    """Those of growing samples."""
+def primed_balancer(engine: Engine, centers: Array, limits: Limits) -> Balancer:
+    """One with the prices of growing samples."""
     (n, d), k, rng = engine.data.X.shape, centers.shape[0], np.random.default_rng(0)
-    prices = np.zeros(k)
+    balancer = Balancer(limits)
     for size in stage_sizes(n, d, k)[:-1]:
-        balancer = Balancer(limits.for_sample(size, n), prices)
+        balancer = balancer.for_other_rows(limits.for_sample(size, n))
         balancer(engine.select(spaced_rows(engine.data, size, rng)), centers)
-        prices = balancer.prices
-    return prices
+    return balancer.for_other_rows(limits)
 
 
 def settle_within(
@@ -75,19 +74,18 @@ def settle_within(
     rules: Rules,
     monitor: Monitor,
     rng: np.random.Generator,
-) -> tuple[Array, Array]:
+) -> tuple[Array, Balancer]:
     """From free centres to centres and prices that have all but converged under the limits."""
     (n, d), k = engine.data.X.shape, centers.shape[0]
-    prices = np.zeros(k)
+    balancer = Balancer(limits)
     for stage, size in enumerate(_settling_sizes(n, d, k)):
         sample = engine if size == n else engine.select(spaced_rows(engine.data, size, rng))
         own = limits.for_sample(size, n)
         if not stage:
             centers = _share_out(sample, centers, own, rules.n_fixed)
-        balancer = Balancer(own, prices, math.ceil(_LEEWAY * size / k))
+        balancer = balancer.for_other_rows(own, math.ceil(_LEEWAY * size / k))
         centers = _settle(sample, centers, balancer, own, rules, monitor)
-        prices = balancer.prices
-    return centers, prices
+    return centers, balancer.for_other_rows(limits)
 
 
 def _settle(

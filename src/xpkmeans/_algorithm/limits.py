@@ -7,6 +7,7 @@ moves some and corrects the prices. The next pass either confirms that, or lists
 """
 
 import itertools
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -25,15 +26,18 @@ from .transport import ROUNDING, Options, Plan, transport
 _POOL_PER_MISS = 4
 _POOL_PER_CLUSTER = 12
 MOST_POOL = 1 << 17
-# Each row lists so many clusters, or more once rows have been stranded in a tight group of them.
-_OPTIONS, _USUAL_OPTIONS = 4, 16
+# Each row lists so many clusters at first. Where rounds make little progress it lists more, up to
+# a total for all rows: light rows, and those in a tight group of clusters, may go to any.
+_OPTIONS, _MOST_OPTIONS = 4, 1 << 21
 # With leeway, a round may leave this many times as many rows stranded.
 _STRANDED = 4
+# Misses of this share of the rows move prices so far that rows may prefer an unlisted cluster.
+_UPHEAVAL = 1 / 2
 # After so many rounds, each doubles the options and the most rows, so all are listed in the end.
 _USUAL_ROUNDS = 4
 # A row of no weight still prefers the nearer of two centres at one price.
 _LEAST_WEIGHT = 2.0**-60
-# A round that leaves more than 1 / this of the misses stranded needs help with the prices.
+# A round makes little progress if it leaves more than 1 / this of the misses.
 _LITTLE_PROGRESS = 4
 _SURVEYED_ROWS = 1 << 17
 
@@ -58,35 +62,48 @@ class Limits(NamedTuple):
 class Balancer:
     """An `Assignment` that keeps its prices and labels from one iteration to the next.
 
-    With `leeway`, sizes may miss their limits by so many rows, and no pass confirms the labels.
+    With `leeway`, sizes may miss their limits by so many rows, and no pass confirms a small change.
     """
 
-    def __init__(self, limits: Limits, prices: Array, leeway: int = 0) -> None:
-        self._limits, self.prices, self._leeway = limits, prices, leeway
+    def __init__(self, limits: Limits, leeway: int = 0) -> None:
+        self._limits, self._leeway = limits, leeway
+        self.prices, self._width = np.zeros(len(limits.lows)), _OPTIONS
         self._labels: PerRow = None
-        self._width = _OPTIONS
+
+    def for_other_rows(self, limits: Limits, leeway: int = 0) -> "Balancer":
+        """One that starts from what this one has learnt."""
+        other = Balancer(limits, leeway)
+        other.prices, other._width = self.prices, self._width
+        return other
 
     def __call__(self, engine: Engine, centers: Array) -> PerRow:
-        data, k, boost = engine.data, centers.shape[0], 1
+        data, n, k = engine.data, engine.data.X.shape[0], centers.shape[0]
         if k == 1:
             return engine.nearest(centers)
+        boost, n_missed, peak = 1, math.inf, 0.0
         for n_rounds in itertools.count():
-            survey = engine.map_shards(_survey, centers, self._shifted(data), self._labels)
+            # Prices keep the rounding errors of the largest that they have been.
+            peak = max(peak, float(np.abs(self.prices).max()))
+            survey = engine.map_shards(_survey, centers, self._shifted(data), peak, self._labels)
             self._labels = data.map(item, survey, 0)
             counts = to_host(count_rows(data, self._labels, k))
             misses = self._limits.misses(counts, self.prices)
             if np.abs(misses).max() <= self._leeway:
                 break
+            n_before, n_missed = n_missed, np.abs(misses).sum()
             growth = 2 ** max(n_rounds - _USUAL_ROUNDS, 0)
             rows = self._pool(data, survey, misses, boost, growth)
             del survey
+            if _LITTLE_PROGRESS * n_missed > n_before:
+                self._width *= 2
+            self._width = min(self._width, max(_MOST_OPTIONS // rows.shape[0], _OPTIONS), k)
             plan = self._move(engine, centers, rows, counts, min(growth * self._width, k))
-            if self._leeway and plan.n_stranded <= _STRANDED * self._leeway:
+            is_small = n_missed < _UPHEAVAL * n and plan.n_stranded <= _STRANDED * self._leeway
+            if self._leeway and is_small:
                 break
-            if _LITTLE_PROGRESS * plan.n_stranded > np.abs(misses).sum():
-                self._width = min(2 * self._width, _USUAL_OPTIONS)
+            if _LITTLE_PROGRESS * plan.n_stranded > n_missed:
                 self._price_out(engine, centers, plan)
-            boost = min(2 * boost, data.X.shape[0])
+            boost = min(2 * boost, n)
         return self._labels
 
     def _pool(self, data: Data, survey: PerRow, misses: Array, boost: int, growth: int) -> Array:
@@ -165,7 +182,7 @@ def _keys(engine: Engine, centers: Array, prices: Array, count: int) -> tuple[Ar
 
 
 def _survey(
-    engine: Engine, centers: Array, prices: Array, before: Array | None
+    engine: Engine, centers: Array, prices: Array, peak: float, before: Array | None
 ) -> tuple[Array, ...]:
     """The labels, each row's next best centre, and what it would cost to take that."""
     xp, found = engine.data.xp, []
@@ -175,7 +192,7 @@ def _survey(
         labels = best[:, 0]
         if before is not None:  # the limits decide ties, so a row that is tied stays
             own = run.data.weigh(run.costs(centers, before[part])) + xp.take(prices, before[part])
-            is_tied = own - keys[:, 0] <= rounding * (own + xp.max(prices))
+            is_tied = own - keys[:, 0] <= rounding * (own + 2 * peak)
             labels = xp.where(is_tied, before[part], labels)
         rivals = xp.where(labels == best[:, 0], best[:, 1], best[:, 0])
         found.append((labels, rivals, keys[:, 1] - keys[:, 0]))

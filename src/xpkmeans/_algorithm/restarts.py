@@ -14,9 +14,9 @@ from .._ops.namespace import Array, share, to_host
 from .._ops.pairwise import TIE
 from .._ops.per_row import count_rows, totals_by_label
 from .._ops.scatter import clusters_of
-from .balancing import auto_tol, first_prices, settle_within
+from .balancing import auto_tol, primed_balancer, settle_within
 from .head_start import HeadStart, choose_head_start
-from .limits import Balancer, Limits
+from .limits import Limits
 from .lloyd import Rules, Run, lloyd
 from .metrics import fill_zero_rows
 from .monitor import Monitor
@@ -204,12 +204,12 @@ def _fit_within(
             )
         rng = np.random.default_rng((options.seed, start, 1))
         with engine.favoured():
-            centers, prices = settle_within(engine, centers, limits, rules, monitor, rng)
+            centers, balancer = settle_within(engine, centers, limits, rules, monitor, rng)
     else:
-        prices = first_prices(engine, centers, limits)
+        balancer = primed_balancer(engine, centers, limits)
     monitor.begin("lloyd", start)
     engine.reset()
-    rules = rules._replace(assignment=Balancer(limits, prices))
+    rules = rules._replace(assignment=balancer)
     search = Search(engine, run, lloyd(engine, centers, {0: run}, rules), rules, monitor, 0.0)
     engine.reset()
     counts = count_rows(data, search.best.labels, options.k)

@@ -52,17 +52,11 @@ def transport(
     negative. It may miss those by `leeway` rows.
     """
     network = _Network(options, picks, prices, gains)
-    if np.abs(network.surplus).max() > _FEW_ROWS + leeway and len(picks) > _THINNING * _FEW_ROWS:
-        own, best = network.keys(), network.keys(picks)
-        margins = np.where(np.arange(own.shape[1]) == picks[:, None], np.inf, own - best[:, None])
-        rivals = np.take_along_axis(options.clusters, margins.argmin(axis=1)[:, None], 1)[:, 0]
-        # In this order, every so many rows stand for their neighbours at the same border.
-        some = np.lexsort((margins.min(axis=1), rivals, network.labels))[
-            _THINNING // 2 :: _THINNING
-        ]
-        thin = Options(options.clusters[some], options.costs[some])
-        fewer = np.stack((gains[0] // _THINNING, -(-gains[1] // _THINNING)))
-        network.reprice(transport(thin, picks[some], prices, fewer, leeway // _THINNING).prices)
+    most = np.inf if len(picks) > _THINNING * _FEW_ROWS else 0
+    # A sample is the more faithful, the better the prices at which it is drawn.
+    while _FEW_ROWS + leeway < (worst := np.abs(network.surplus).max()) < most:
+        network.reprice(transport(*network.thinned(), leeway // _THINNING).prices)
+        most = worst / 2
     while np.abs(surplus := network.surplus).max() > leeway:
         # A round serves each cluster at the ends of its paths, so those should be the many.
         first = 1 if np.count_nonzero(surplus < 0) > np.count_nonzero(surplus > 0) else -1
@@ -98,6 +92,18 @@ class _Network:
         clusters, costs = self._options.clusters[where], self._options.costs[where]
         keys: NDArray[np.float64] = costs + self.prices[clusters]
         return keys
+
+    def thinned(self) -> tuple[Options, Array, Array, Array]:
+        """The arguments of `transport` for one in `_THINNING` of the rows."""
+        (clusters, costs), picks, labels = self._options, self.picks, self.labels
+        margins = self.keys() - self.keys(picks)[:, None]
+        margins[self._rows, picks] = np.inf
+        rivals = self._rows, margins.argmin(axis=1)
+        # In this order, every so many rows stand for their neighbours at the same border.
+        some = np.lexsort((margins[rivals], clusters[rivals], labels))[_THINNING // 2 :: _THINNING]
+        fewest, most = self._limits - np.bincount(labels, minlength=len(self._quotas))
+        gains = np.stack((fewest // _THINNING, -(-most // _THINNING)))
+        return Options(clusters[some], costs[some]), picks[some], self.prices[:-1], gains
 
     def reprice(self, prices: NDArray[np.float64]) -> None:
         self.prices = np.append(prices, 0.0)
