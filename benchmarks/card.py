@@ -52,7 +52,7 @@ def peak_rates(run: Run) -> tuple[float, float]:
 def upload_rate(run: Run) -> float:
     """The bytes a second from pinned memory."""
     size = run.size(2**28, 2**16)
-    pinned = cupy.cuda.PinnedMemoryPointer(cupy.cuda.PinnedMemory(size), 0)
+    pinned = cupy.cuda.alloc_pinned_memory(size)
     source, target = np.frombuffer(pinned, np.uint8, size), cupy.empty(size, cupy.uint8)
     return size / seconds(run, lambda: target.set(source), 5)
 

@@ -36,8 +36,6 @@ def interpreted_kernels(capability=HOPPER):
             driver,
             launch=_launch,
             Graph=_Graph,
-            streams=lambda: (None, None, None),
-            follow=lambda later, earlier: None,
             hardware=lambda: driver.Hardware(capability, multiprocessors=1),
         ),
         mock.patch.multiple(
@@ -45,6 +43,7 @@ def interpreted_kernels(capability=HOPPER):
             streaming=with_many_rows(tiles.streaming),
             accumulating=with_many_rows(tiles.accumulating),
             rechecking=with_many_rows(tiles.rechecking),
+            AVERAGING=tiles.AVERAGING | {"ROWS": 128},
             SORTING=tiles.SORTING | {"ROWS": 128},
         ),
     ):
@@ -55,14 +54,14 @@ class _Graph:
     """Does its work anew at every launch, at once. A replay counts as one launch."""
 
     def __init__(self, work):
-        self.work, self.is_captured = work, False
+        self.work, self.n_launches = work, 0
 
-    def launch(self, stream, after):
+    def launch(self):
         machine = machines[-1]
-        before, output = machine.launches, self.work()
-        machine.launches = (before if self.is_captured else machine.launches) + 1
-        self.is_captured = True
-        return output
+        before = machine.launches
+        self.work()
+        machine.launches = before + 1 if self.n_launches > 1 else machine.launches
+        self.n_launches += 1
 
 
 def _launch(kernel, grid, tile, *arguments):
@@ -94,7 +93,7 @@ def _as_tensor(argument):
         value, kind = np.array([argument]), tl.str_to_ty(kind, None)
     else:
         host = argument._host
-        assert host.flags.c_contiguous or (host.ndim == 3 and host[0].flags.c_contiguous)
+        assert host.flags.c_contiguous or (host[:1].flags.c_contiguous)
         value, kind = np.array([host.ctypes.data], np.uint64), tl.str_to_ty(f"*{kind}", None)
     return tl.tensor(interpreter.TensorHandle(value, kind), kind)
 

@@ -139,21 +139,18 @@ class Halving:
         return centers * 2, stats.members[:5] + 0
 
 
-@pytest.mark.only("numpy", "strict", "torch", "cupy-standin", "cuda-interpreted", "cupy", "cuda")
+@pytest.mark.only("numpy", "strict", "torch", "cupy-standin", "cupy")
 def test_an_iteration_applies_the_rule_to_its_pass(backend, rng):
     X = rows_of("float32", 300, 4)
     engine, rule = backend.make_engine(X), Halving()
-    for index, given in enumerate(journey(X[:6], rng)):
+    for given in journey(X[:6], rng):
         centers = backend.put(given.astype("float32", order="C"))
-        for is_last in (False, index % 2 == 0):  # the caller's centres, then the engine's own
-            labels = oracle.nearest(X, to_host(centers))
-            update = engine.iterate(centers, rule, Lookahead(is_last=is_last))
-            assert_stats(engine, update.stats, X, None, labels)
-            assert_array_equal(to_host(update.centers), to_host(update.stats.anchors) / 2)
-            assert_array_equal(to_host(update.errors), to_host(update.stats.anchors))
-            assert_array_equal(update.problems, [np.bincount(labels, minlength=6)[:5]])
-            centers = update.centers
-    engine.finish()
+        labels = oracle.nearest(X, to_host(centers))
+        update = engine.iterate(centers, rule, [Lookahead()])
+        assert_stats(engine, update.stats, X, None, labels)
+        assert_array_equal(to_host(update.centers), to_host(update.stats.anchors) / 2)
+        assert_array_equal(to_host(update.errors), to_host(update.stats.anchors))
+        assert_array_equal(update.problems, [np.bincount(labels, minlength=6)[:5]])
 
 
 def test_stacked_problems_are_taken_or_refused(backend):

@@ -9,6 +9,8 @@ from unittest import mock
 import numpy as np
 import pytest
 
+from xpkmeans._algorithm.metrics import METRICS
+
 pytestmark = pytest.mark.needs("triton")
 
 DTYPES = ["float16", "bfloat16", "float32", "float64", "int8", "uint8", "int16", "uint16"]
@@ -24,6 +26,7 @@ WITHOUT_FLOAT64 = {"check_bounds", "find_windows", "filter_rows", "mark_candidat
 KERNELS = {
     "find_scale", "pack_rows", "pack_centers", "check_bounds", "filter_rows", "mark_candidates",
     "recheck_rows", "list_moves", "apply_moves", "total_sums", "measure_costs",
+    "write_means", "finish_iteration", "take_means",
 }  # fmt: skip
 WINDOW_KERNELS = {"project_rows", "sort_centers", "find_windows"}
 
@@ -51,8 +54,10 @@ def launches(dtype, d, capability, n_problems=1, n=2):
         for k in CLUSTER_COUNTS:
             centers = cupy.asarray(np.arange(n_problems * k)[:, None] + np.zeros(d))
             engine.costs(centers, engine.nearest(centers))
-            engine.reset()
-            engine.update_labels(centers)
+            for metric in METRICS.values():
+                engine.reset()
+                engine.data = replace(engine.data, metric=metric)
+                engine._record(centers)[1].launch()
     return seen
 
 
@@ -93,6 +98,7 @@ def assert_they_compile(variants, capability):
         if kernel.__name__ == "filter_rows":  # no stride may hide the alignment of packed rows
             assert re.search(r"cp\.async\.cg|ld\.global\.v[24]", binary.ptx)
         assert f".reqntid {binary.threads}" in binary.ptx
+        assert not re.search(r"(div|sqrt|rcp)\.(approx|full)\S*f64", binary.ptx)
         assert "fma.rn.f64" not in binary.ptx  # it would break exact ties
         assert kernel.__name__ not in WITHOUT_FLOAT64 or ".f64" not in binary.ptx
 

@@ -119,6 +119,19 @@ def test_windows_skip_centres_but_no_nearest_one(backend, rng, d, dtype):
     assert (high - low).min() < 250
 
 
+@pytest.mark.needs("cpu")
+@pytest.mark.usefixtures("windows_at_any_size")
+def test_windows_outlast_idle_iterations(backend, rng):
+    X = streak(300, 4, rng)
+    options = {"init": X[np.arange(80) % 70], "tol": 0}  # a repair comes first
+    result = backend.kmeans(X, 80, **options)
+    with (cpu := Cpu()).active():
+        expected = cpu.kmeans(X, 80, **options)
+    assert (result.n_iter, result.n_relocated) == (expected.n_iter, 10)
+    assert_array_equal(result.labels, expected.labels)
+    assert_array_equal(result.centers, expected.centers)
+
+
 @pytest.mark.usefixtures("windows_at_any_size")
 def test_windows_are_for_data_with_an_axis(backend, rng):
     kinds = []

@@ -68,7 +68,7 @@ def test_reads_of_assign(backend, reads, rows_dtype, centers_dtype, check_finite
 
 
 @pytest.mark.only("cuda-interpreted")
-def test_a_batch_shares_its_launches_and_one_read_an_iteration(backend, reads):
+def test_a_batch_shares_its_launches_and_its_reads(backend, reads):
     from xpkmeans._engines.cuda import driver
 
     def counts(b, max_iter):
@@ -81,7 +81,7 @@ def test_a_batch_shares_its_launches_and_one_read_an_iteration(backend, reads):
     backend.native_assign(backend.put(blobs(3)), blobs(3))  # probes the device
     short = counts(2, 1)
     assert counts(3, 1) == short
-    assert counts(2, 3)[1] == short[1] + 2
+    assert counts(2, 3)[1] == short[1]
 
 
 @pytest.mark.only("cuda-interpreted")

@@ -37,7 +37,7 @@ def per_iteration(count, X):
 
 @on_cuda_engine
 def test_an_iteration_of_the_cuda_engine(count):
-    assert_at_most(per_iteration(count, rows(200, 8)), 4, 1)
+    assert per_iteration(count, rows(200, 8)).tolist() == [1, 0]
 
 
 @pytest.mark.only("cupy-standin")
@@ -52,7 +52,7 @@ def test_an_iteration_of_the_portable_engine_with_rows_to_recheck(count, d, laun
 def test_a_repair(count):
     X = rows(200, 8)
     plain, repaired = (count(X, 8, init=X[places], max_iter=1) for places in (range(8), [0] * 8))
-    assert_at_most(repaired - plain, 160, 11)
+    assert_at_most(repaired - plain, 135, 11)
 
 
 @on_cuda_engine
@@ -66,5 +66,5 @@ def test_a_default_call_and_its_refinement(count, monkeypatch):
     monkeypatch.setattr("xpkmeans._algorithm.refinement.misfits._LEAST_WORK", 0)
     X = blobs(300, 8, 12, spread=0.1, dtype="float32")
     plain, refined = (count(X, 12, refine=refine) for refine in (False, "auto"))
-    assert_at_most(refined - plain, 1250, 45)
-    assert_at_most(refined, 1600, 60)
+    assert_at_most(refined - plain, 1050, 44)
+    assert_at_most(refined, 1350, 50)

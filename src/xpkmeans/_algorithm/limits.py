@@ -67,7 +67,8 @@ class Balancer:
 
     def __init__(self, limits: Limits, leeway: int = 0) -> None:
         self._limits, self._leeway = limits, leeway
-        self.prices, self._width = np.zeros(len(limits.lows)), _OPTIONS
+        self.prices: Array = np.zeros(len(limits.lows))
+        self._width = _OPTIONS
         self._labels: PerRow = None
 
     def for_other_rows(self, limits: Limits, leeway: int = 0) -> "Balancer":

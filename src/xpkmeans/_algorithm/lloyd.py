@@ -5,13 +5,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
-from .._engines.base import Engine, Lookahead, Update, apply_rule
+from .._engines.base import Engine, Lookahead, Update
 from .._ops.data import PerRow
 from .._ops.formulas import has_converged
 from .._ops.namespace import Array, share
 from .._ops.pairwise import TIE
 from .empty import REPAIRS
-from .update import MeanRule, make_precise, update_for
+from .update import MeanRule, by_problem, make_precise, update_for
 
 DEFAULT_TOL = 2e-5
 """The largest to end within 0.2% of scikit-learn's default inertia (`python -m benchmarks tol`)."""
@@ -68,22 +68,22 @@ def lloyd(
     Stacked problems share every pass and every read. A repair does not, so a stacked run that meets
     an empty cluster is left unlabelled at the centres that gave it, to go on by itself.
     """
-    b, rule, pending = engine.data.n_problems, MeanRule(engine.data, rules.n_fixed), dict(runs)
-    try:
-        while pending:
-            if b > 1:
-                rule.restrict_to({p for p, run in pending.items() if run.goes_on(rules)})
-            update, first = first or _iterate(engine, centers, rule, pending, rules), None
-            centers = update.centers
-            for p, run in list(pending.items()):
-                must_leave = b > 1 and update.problems[p].n_empty
-                if not must_leave:
-                    centers = _conclude(engine, run, update, p, rules)
-                if must_leave or run.is_labelled:
-                    run.centers = share(update.before, p, b)
-                    del pending[p]
-    finally:
-        engine.finish()
+    data, pending = engine.data, dict(runs)
+    b, rule = data.n_problems, MeanRule(data, rules.n_fixed)
+    while pending:
+        update, first = first or _iterate(engine, centers, rule, pending, rules), None
+        centers = update.centers
+        for p, run in list(pending.items()):
+            run.distortion += update.fused[p] if update.fused else ()
+            must_leave = b > 1 and update.problems[p].n_empty
+            if not must_leave:
+                centers = _conclude(engine, run, update, p, rules)
+            if must_leave or run.is_labelled:
+                own = share(update.before, p, b)  # if they are means, they fit `data.dtype`
+                run.centers = own if must_leave else data.xp.astype(own, data.dtype, copy=False)
+                del pending[p]
+        if 0 < len(pending) < b:  # those that have ended keep their centres, and so their labels
+            centers = by_problem(data, [p in pending for p in range(b)], centers, update.before)
     return update
 
 
@@ -94,8 +94,8 @@ def iterate_once(engine: Engine, centers: Array, n_fixed: int = 0) -> Update:
 
 
 def _apply(engine: Engine, centers: Array, rule: MeanRule) -> Update:
-    """An iteration that the engine neither fuses nor starts ahead."""
-    return make_precise(engine, rule, apply_rule(rule, engine.update_labels(centers), centers))
+    """An iteration that the engine does not fuse."""
+    return make_precise(engine, rule, engine.apply(rule, engine.update_labels(centers), centers))
 
 
 def _iterate(
@@ -106,20 +106,18 @@ def _iterate(
         return update_for(engine, rules.assignment(engine, centers), centers, rules.n_fixed)
     if rules.n_fixed:
         return _apply(engine, centers, rule)
-    run = next((run for run in runs.values() if run.goes_on(rules)), None)
-    if run is None or run.sees_every_iteration or engine.data.n_problems > 1:
-        ahead = Lookahead(is_last=run is None)
-    else:
-        history = run.distortion
-        n_fused = rules.max_iter - len(history) - 1
-        ahead = Lookahead(n_fused, rules.tol, history[-1] if history else math.inf)
+    ahead = [Lookahead()] * engine.data.n_problems
+    for p, run in runs.items():
+        if run.goes_on(rules) and not run.sees_every_iteration:
+            history = run.distortion
+            n_fused = rules.max_iter - len(history) - 1
+            ahead[p] = Lookahead(n_fused, rules.tol, history[-1] if history else math.inf)
     return make_precise(engine, rule, engine.iterate(centers, rule, ahead))
 
 
 def _conclude(engine: Engine, run: Run, update: Update, problem: int, rules: Rules) -> Array:
     """Apply the rules to one problem's iteration. Returns the centres of the next."""
     history, found = run.distortion, update.problems[problem]
-    history += update.fused
     if not run.goes_on(rules):
         # The last update moved the centres, so this one only labels. That can empty a cluster.
         run.is_labelled = not found.n_empty or found.distortion >= run.repaired_at

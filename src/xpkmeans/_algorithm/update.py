@@ -1,10 +1,8 @@
 """Lloyd's update step: from cluster statistics to the means and their sums of squares."""
 
-from collections.abc import Collection
-
 import numpy as np
 
-from .._engines.base import ClusterStats, Engine, Update, apply_rule
+from .._engines.base import ClusterStats, Engine, Update
 from .._ops.data import Data, PerRow
 from .._ops.formulas import is_imprecise, is_precise, mean, scatter_change
 from .._ops.namespace import Array, chunks, ordered_sum, squared_lengths
@@ -16,34 +14,17 @@ _BLOCK_VALUES = 1 << 15
 
 
 class MeanRule:
-    """The `UpdateRule` of k-means. Stacked problems that have ended keep their centres."""
+    """The `UpdateRule` of k-means."""
 
     def __init__(self, data: Data, n_fixed: int = 0) -> None:
         self._data, self.n_fixed = data, n_fixed
-        self.running: Collection[int] = range(data.n_problems)
-        if data.n_problems > 1:
-            self._is_running = data.xp.ones(data.n_problems, dtype=data.xp.bool, device=data.device)
-
-    def restrict_to(self, running: Collection[int]) -> None:
-        """From now on, only the centres of these stacked problems move."""
-        data = self._data
-        if len(running) < len(self.running):
-            self.running, mask = running, [p in running for p in range(data.n_problems)]
-            self._is_running &= data.put(mask, data.xp.bool)  # in place: a recording may read it
 
     def means(self, stats: ClusterStats, before: Array) -> Array:
-        data, xp, b = self._data, self._data.xp, self._data.n_problems
+        data, xp = self._data, self._data.xp
         centers = _means(data, stats, before)
-        if self.n_fixed:
-            return xp.where(
-                self._is_fixed(centers)[:, None], xp.astype(before, data.dtype), centers
-            )
-        if b == 1:
+        if not self.n_fixed:
             return centers
-        is_moving = self._is_running & (xp.reshape(stats.moved, (b,)) > 0)
-        before = xp.reshape(xp.astype(before, centers.dtype, copy=False), (b, -1))
-        chosen = xp.where(is_moving[:, None], xp.reshape(centers, (b, -1)), before)
-        return xp.reshape(chosen, centers.shape)
+        return xp.where(self._is_fixed(centers)[:, None], xp.astype(before, data.dtype), centers)
 
     def measure(self, stats: ClusterStats, centers: Array) -> tuple[Array, Array]:
         data, xp = self._data, self._data.xp
@@ -68,8 +49,8 @@ def update_for(engine: Engine, labels: PerRow, anchors: Array, n_fixed: int = 0)
 
     The first `n_fixed` anchors are centres that stay.
     """
-    rule = MeanRule(engine.data, n_fixed)
-    return make_precise(engine, rule, apply_rule(rule, engine.set_labels(labels, anchors), anchors))
+    rule, stats = MeanRule(engine.data, n_fixed), engine.set_labels(labels, anchors)
+    return make_precise(engine, rule, engine.apply(rule, stats, anchors))
 
 
 def make_precise(engine: Engine, rule: MeanRule, update: Update) -> Update:
@@ -77,23 +58,26 @@ def make_precise(engine: Engine, rule: MeanRule, update: Update) -> Update:
 
     Of stacked problems, only those get new anchors that would if they ran alone.
     """
-    data, xp, b = engine.data, engine.data.xp, engine.data.n_problems
+    data = engine.data
     for _ in range(_MOST_RESUMS):
         are_due = [
-            p in rule.running and not is_precise(one.distortion, one.scatter, one.n_imprecise)
-            for p, one in enumerate(update.problems)
+            not is_precise(one.distortion, one.scatter, one.n_imprecise) for one in update.problems
         ]
         if not any(are_due):
             break
-        new, old = (
-            xp.reshape(points, (b, -1)) for points in (update.centers, update.stats.anchors)
-        )
-        anchors = xp.where(data.put(are_due, xp.bool)[:, None], xp.astype(new, data.wide), old)
-        stats = engine.set_labels(engine.labels, xp.reshape(anchors, update.centers.shape))
+        anchors = by_problem(data, are_due, update.centers, update.stats.anchors)
+        stats = engine.set_labels(engine.labels, anchors)
         stats = stats._replace(moved=data.put([one.n_moved for one in update.problems], data.wide))
-        again = apply_rule(rule, stats, update.centers)
+        again = engine.apply(rule, stats, update.centers)
         update = again._replace(before=update.before, fused=update.fused)
     return update
+
+
+def by_problem(data: Data, are_chosen: list[bool], chosen: Array, others: Array) -> Array:
+    """Each problem's centres from the one array or the other, in the dtype of `others`."""
+    xp, lines = data.xp, (len(are_chosen), -1)
+    options = xp.reshape(xp.astype(chosen, others.dtype), lines), xp.reshape(others, lines)
+    return xp.reshape(xp.where(data.put(are_chosen, xp.bool)[:, None], *options), others.shape)
 
 
 def errors_about(data: Data, stats: ClusterStats, centers: Array) -> Array:

@@ -63,8 +63,8 @@ class Update(NamedTuple):
     """(k,): each cluster's sum of squares about its centre."""
     problems: list[IterationStats]
     """An entry for each stacked problem."""
-    fused: Sequence[float] = ()
-    """The distortions of the iterations that the engine made before this one, in the same call."""
+    fused: Sequence[Sequence[float]] = ()
+    """For each problem, the distortions of any iterations that the same call made before this."""
     n_fixed: int = 0
     """So many centres, first in order, stay where they are, and never count as empty."""
 
@@ -80,14 +80,10 @@ class Update(NamedTuple):
 
 
 class UpdateRule(Protocol):
-    """The algorithm's part in an iteration.
-
-    Both methods use array operations alone and read nothing to the host, so an engine may record
-    and replay them.
-    """
+    """The algorithm's part in an iteration. An engine may compute it from the same `formulas`."""
 
     n_fixed: int
-    """As in `Update`. An engine that computes the rule its own way is not given such a one."""
+    """As in `Update`. `Engine.iterate` is not given a rule that has any."""
 
     def means(self, stats: ClusterStats, before: Array) -> Array:
         """The centres that follow `before`."""
@@ -97,15 +93,13 @@ class UpdateRule(Protocol):
 
 
 class Lookahead(NamedTuple):
-    """What an engine may do beyond the one iteration that it is asked for."""
+    """What an engine may do for a problem beyond the one iteration that it is asked for."""
 
     n_fused: int = 0
     """Up to so many iterations may come first, as long as each `formulas.is_uneventful`."""
     tol: float = 0.0
     distortion: float = math.inf
     """The run's latest distortion, from which the stopping rule measures."""
-    is_last: bool = False
-    """Whether no further call is expected, so that nothing is worth starting early."""
 
 
 def read_figures(figures: Array) -> list[IterationStats]:
@@ -115,12 +109,6 @@ def read_figures(figures: Array) -> list[IterationStats]:
         IterationStats(max(distortion, 0.0), scatter, int(n_imprecise), int(n_empty), int(n_moved))
         for distortion, scatter, n_imprecise, n_empty, n_moved in rows
     ]
-
-
-def apply_rule(rule: UpdateRule, stats: ClusterStats, before: Array) -> Update:
-    centers = rule.means(stats, before)
-    errors, figures = rule.measure(stats, centers)
-    return Update(before, stats, centers, errors, read_figures(figures), (), rule.n_fixed)
 
 
 class Engine(ABC):
@@ -225,16 +213,18 @@ class Engine(ABC):
         """A `map` for the blocks of a table of distances, which may spread them over threads."""
         return nullcontext(map)
 
-    def iterate(self, centers: Array, rule: UpdateRule, ahead: Lookahead) -> Update:
-        """Make one of Lloyd's iterations from `centers`, or as many more as `ahead` allows.
+    def apply(self, rule: UpdateRule, stats: ClusterStats, before: Array) -> Update:
+        """The update that follows from these statistics. It leaves the state alone."""
+        centers = rule.means(stats, before)
+        errors, figures = rule.measure(stats, centers)
+        return Update(before, stats, centers, errors, read_figures(figures), (), rule.n_fixed)
 
-        The `rule` is the same until `finish`. An engine may compute it its own way, from the same
-        `formulas`. It returns the first iteration that leaves the algorithm something to decide.
+    def iterate(self, centers: Array, rule: UpdateRule, ahead: Sequence[Lookahead]) -> Update:
+        """Make one of Lloyd's iterations from `centers`, or for each problem as many as allowed.
+
+        No problem goes beyond an iteration that leaves the algorithm something to decide.
         """
-        return apply_rule(rule, self.update_labels(centers), centers)
-
-    def finish(self) -> None:  # noqa: B027
-        """Called after a run's last `iterate`, for an engine that starts work early."""
+        return self.apply(rule, self.update_labels(centers), centers)
 
     @abstractmethod
     def update_labels(self, centers: Array) -> ClusterStats:

@@ -23,7 +23,7 @@ def warm_up_dense(data: Data, rule: UpdateRule) -> None:
     """`data` holds `ROWS`, under a metric that normalises the centres."""
     load_worker_loop()
     engine, centers = CpuEngine(data), data.X[:2].astype(np.float64)
-    engine.iterate(centers, rule, Lookahead())
+    engine.iterate(centers, rule, [Lookahead()])
     engine.costs(centers, engine.nearest(centers[:1]))
     # Rows go through the filter as integers, unless the centres are far away.
     for points in (centers, centers * 2.0**40):

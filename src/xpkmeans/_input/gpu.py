@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from .._algorithm.update import MeanRule
 from .._ops.warnings import warn
 
 INSTALL = "install xpkmeans with the extra that matches the driver, cuda12 or cuda13"
@@ -167,7 +168,7 @@ def _run_a_kernel() -> None:
 def _check_kernels() -> None:
     from .._engines.cuda import self_check
 
-    self_check()
+    self_check(MeanRule)
 
 
 def _is_lack_of_memory(error: Exception) -> bool:

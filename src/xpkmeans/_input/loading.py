@@ -17,7 +17,7 @@ from .._kernels.engine import HostEngine
 from .._ops.data import Data
 from .._ops.namespace import Array, to_host
 from .._ops.upload import Uploader
-from .._runtime.cores import n_threads_option
+from .._runtime.cores import n_threads_option, thread_limit
 from . import sparse
 from .budget import Chunking, plan_chunks
 from .placement import Placement
@@ -99,7 +99,7 @@ def _stream(
         shards.append(Shard(part, opener, is_kept=index < chunking.n_kept))
     if gpu_index(placement.device) is None or location(X.model) != "cpu" or X.is_sparse:
         return Stream(shards, edges, X.read)
-    return Stream(shards, edges, partial(_read_to_gpu, X, Uploader(X.nbytes // n * size)))
+    return Stream(shards, edges, partial(_read_to_gpu, X, Uploader(thread_limit())))
 
 
 def _read_to_gpu(X: Source, upload: Uploader, rows: slice) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 from .._ops.data import Data
 from .._ops.namespace import Array, dtype_name, namespace, to_host
 from .._ops.upload import upload
+from .._runtime.cores import thread_limit
 
 _DLPACK_HOST = (1, 3)  # DLPack's device types: plain and pinned
 _DLPACK_CUDA = (2, 13)  # plain and managed
@@ -39,7 +40,7 @@ def to_cupy(array: Array) -> Array:
         return cupy.asarray(array)
     index = gpu_index(location(array))
     if index is None:
-        return upload(to_host(array))
+        return upload(to_host(array), thread_limit())
     if dtype_name(array.dtype) == "bfloat16":
         import ml_dtypes  # noqa: F401  # CuPy knows bfloat16 through it
     with cupy.cuda.Device(index):  # PyTorch exports from the current device only

@@ -1,7 +1,7 @@
 """The engine of host jobs: the portable one until the kernels are loaded, and then theirs."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, ClassVar
@@ -108,7 +108,7 @@ class HostEngine(Engine):
         with ThreadPoolExecutor(thread_limit()) as threads, limited_to(1):
             yield threads.map
 
-    def iterate(self, centers: Array, rule: UpdateRule, ahead: Lookahead) -> Update:
+    def iterate(self, centers: Array, rule: UpdateRule, ahead: Sequence[Lookahead]) -> Update:
         update: Update = self._call("iterate", centers, rule, ahead)
         self._anchors = update.stats.anchors
         return update

@@ -1,8 +1,8 @@
 """The formulas of an iteration, in plain operators.
 
-The algorithm applies them to arrays of any library. So do the engines that fuse iterations: the CPU
-engine compiles them for vectors. They work in place where they can, since a new k x d array costs
-more than the arithmetic.
+The algorithm applies them to arrays of any library. The engines that fuse iterations compile them
+into their kernels. They work in place where they can, since a new k x d array costs more than the
+arithmetic.
 """
 
 from collections.abc import Callable
@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 
 Values: TypeAlias = Any
 """Numbers, arrays or vectors."""
+Where: TypeAlias = Callable[..., Values]
 
 CANCELLATION = 2.0**8
 """Sums about a far anchor cancel. They are taken again once they shrink by this factor."""
@@ -33,11 +34,11 @@ def mean(anchor: Values, offset: Values, weight: Values) -> Values:
 
 
 def direction(
-    where: Callable[..., Values],
+    where: Where,
     point: Values,
     length: Values,
     fallback: Values,
-    epsilons: tuple[float, float],
+    epsilons: Values,
 ) -> Values:
     """`point` at unit length. Where rows cancel all directions are as good, so it is `fallback`.
 

@@ -121,8 +121,7 @@ _module("cupy.linalg", lstsq=lift(np.linalg.lstsq))
 _module(
     "cupy.cuda",
     Device=machine.Device,
-    PinnedMemory=machine.PinnedMemory,
-    PinnedMemoryPointer=lambda memory, offset: memory,
+    alloc_pinned_memory=machine.PinnedMemory,
     Stream=machine.Stream,
     get_current_stream=machine.get_current_stream,
 )

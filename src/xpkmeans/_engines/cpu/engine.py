@@ -1,5 +1,6 @@
 """The engine protocol, in terms of a labeller and an accumulator."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -90,14 +91,14 @@ class CpuEngine(Engine):
         self._labeller, self._accumulator = labeller, accumulator
         return accumulator.stats
 
-    def iterate(self, centers: Array, rule: UpdateRule, ahead: Lookahead) -> Update:
+    def iterate(self, centers: Array, rule: UpdateRule, ahead: Sequence[Lookahead]) -> Update:
         if is_first := self._labeller is None or self._accumulator is None:
             self.update_labels(centers)
         labeller, accumulator = self._take_state()
         assert labeller is not None
         assert accumulator is not None
         self._fused = self._fused or FusedIterations(self.data, labeller, accumulator)
-        update = self._fused.advance(centers, ahead, is_first)
+        update = self._fused.advance(centers, ahead[0], is_first)
         self._labeller, self._accumulator = labeller, accumulator
         return update
 

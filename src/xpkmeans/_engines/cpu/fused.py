@@ -78,7 +78,7 @@ class FusedIterations:
         if fused := log[_DISTORTIONS : _DISTORTIONS + int(log[_COUNT])].tolist():
             centers = labeller.centers.astype(self._dtype)
         means = self._update.means[:, : centers.shape[1]].astype(self._dtype)
-        return Update(centers, stats, means, self._update.figures[:, 0], [found], fused)
+        return Update(centers, stats, means, self._update.figures[:, 0], [found], [fused])
 
     def _iterate(self, is_summed: bool) -> bool:
         """Run at least one iteration. True if the next may follow without the driver."""

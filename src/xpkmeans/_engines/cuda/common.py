@@ -1,7 +1,30 @@
 """Triton functions that several kernels use, and the kernel for exact costs."""
 
+import functools
+from types import FunctionType
+from typing import Any
+
 import triton
 import triton.language as tl
+
+from ..._ops import formulas
+
+
+@triton.jit
+def _abs(values: tl.tensor) -> tl.tensor:
+    return tl.abs(values)
+
+
+@functools.cache
+def formula(name: str) -> Any:
+    """That function of `formulas`, for kernels to call."""
+    code = getattr(formulas, name).__code__
+    # Triton looks up the names in annotations too, and takes globals only of its own kinds.
+    scope = {"__name__": formulas.__name__, "abs": _abs, "Values": tl.tensor, "Where": tl.tensor}
+    for used in vars(formulas).keys() & code.co_names:
+        value = getattr(formulas, used)
+        scope[used] = formula(used) if callable(value) else tl.constexpr(value)
+    return triton.jit(FunctionType(code, scope))
 
 
 @triton.jit
@@ -32,6 +55,29 @@ def load_rows(
 
 
 @triton.jit
+def ordered_total(
+    TERMS: tl.constexpr, arguments: tl.tuple, ROWS: tl.constexpr, d: tl.tensor
+) -> tl.tensor:
+    """For each row, the `ordered_sum` of `TERMS(arguments, columns)` over d columns."""
+    partial, whole = tl.zeros((ROWS, 8), tl.float64), d // 8 * 8
+    for first in tl.range(0, whole, 8, loop_unroll_factor=4):
+        partial += TERMS(arguments, first + tl.arange(0, 8))
+    # A sum of two has only one order.
+    pairs = tl.sum(tl.reshape(partial, (ROWS, 4, 2)), 2)
+    total = tl.sum(tl.sum(tl.reshape(pairs, (ROWS, 2, 2)), 2), 1)
+    for last in range(whole, d):
+        total += tl.reshape(TERMS(arguments, last + tl.arange(0, 1)), (ROWS,))
+    return total
+
+
+@triton.jit
+def _squared_gaps(pairs: tl.tuple, columns: tl.tensor) -> tl.tensor:
+    X, rows, centers, labels, is_row, d = pairs
+    gaps = load_rows(X, rows, is_row, columns, d) - load_rows(centers, labels, is_row, columns, d)
+    return gaps * gaps
+
+
+@triton.jit
 def exact_costs(
     X: tl.tensor,
     rows: tl.tensor,
@@ -40,22 +86,8 @@ def exact_costs(
     is_row: tl.tensor,
     d: tl.tensor,
 ) -> tl.tensor:
-    """|X[rows] - centers[labels]|^2 by direct differences, in the order of `ordered_sum`."""
-    n: tl.constexpr = rows.shape[0]
-    squares, whole = tl.zeros((n, 8), tl.float64), d // 8 * 8
-    for first in tl.range(0, whole, 8, loop_unroll_factor=4):
-        columns = first + tl.arange(0, 8)
-        gaps = load_rows(X, rows, is_row, columns, d)
-        gaps -= load_rows(centers, labels, is_row, columns, d)
-        squares += gaps * gaps
-    # A sum of two has only one order.
-    pairs = tl.sum(tl.reshape(squares, (n, 4, 2)), 2)
-    cost = tl.sum(tl.sum(tl.reshape(pairs, (n, 2, 2)), 2), 1)
-    for last in range(whole, d):
-        column = last + tl.arange(0, 1)
-        gap = load_rows(X, rows, is_row, column, d) - load_rows(centers, labels, is_row, column, d)
-        cost += tl.reshape(gap * gap, (n,))
-    return cost
+    """|X[rows] - centers[labels]|^2 by direct differences."""
+    return ordered_total(_squared_gaps, (X, rows, centers, labels, is_row, d), rows.shape[0], d)
 
 
 @triton.jit

@@ -5,7 +5,7 @@ Triton's own launcher needs a C compiler and does not know that stream, so CuPy 
 
 import functools
 from collections.abc import Callable
-from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias
 
 import cupy
 import numpy as np
@@ -14,10 +14,8 @@ from ..._ops.namespace import Array
 from .compiler import Binary, Parameter, compile_kernel, describe, entry_values
 from .tiles import Tile
 
-Stream: TypeAlias = Any
 Grid: TypeAlias = tuple[int, int, int]
 """The last axis counts stacked problems, among which each array argument is divided."""
-Output = TypeVar("Output")
 
 _PROGRAMS_PER_MULTIPROCESSOR = 32
 
@@ -38,48 +36,31 @@ def launch(kernel: Any, grid: Grid, tile: Tile, *arguments: Array | int) -> None
     function(grid, (binary.threads,), tuple(values), shared_mem=binary.shared_bytes)
 
 
-def streams() -> tuple[Stream, Stream, Stream]:
-    """The current stream, a new one, and a new one whose small kernels overtake large ones."""
-    new = functools.partial(cupy.cuda.Stream, non_blocking=True)
-    return cupy.cuda.get_current_stream(), new(), new(priority=-1)
+class Graph:
+    """Queues the same work again and again: at first as it is, and then as a CUDA graph.
 
+    The work must neither allocate memory nor wait for the device.
+    """
 
-def follow(later: Stream, earlier: Stream) -> None:
-    """Make `later` wait for all that is queued on `earlier`."""
-    later.wait_event(earlier.record())
+    def __init__(self, work: Callable[[], None]) -> None:
+        self._work, self._has_run = work, False
 
+    def launch(self) -> None:
+        if self._has_run:
+            self._graph.launch(cupy.cuda.get_current_stream())
+        else:  # this loads the kernels, and keeps the GPU busy during the capture
+            self._work()
+        self._has_run = True
 
-class Graph(Generic[Output]):
-    """A CUDA graph of what `work` queues, captured at the first launch and then replayed."""
-
-    def __init__(self, work: Callable[[], Output]) -> None:
-        self._work = work
-        self._graph: Any = None
-        self._memory: list[Any] = []
-
-    def launch(self, stream: Stream, after: list[Stream]) -> Output:
-        if self._graph is None:
-            self._capture(stream)
-        for earlier in after:
-            follow(stream, earlier)
-        self._graph.launch(stream)
-        return self._output
-
-    def _capture(self, stream: Stream) -> None:
-        owner, allocate = cupy.cuda.get_current_stream(), cupy.cuda.get_allocator()
-
-        def allocate_and_keep(size: int) -> Any:
-            # The graph writes here at every launch, so the pool must not lend it out again.
-            with owner:
-                self._memory.append(allocate(size))
-            return self._memory[-1]
-
-        with stream, cupy.cuda.using_allocator(allocate_and_keep):
+    @functools.cached_property
+    def _graph(self) -> Any:
+        with cupy.cuda.Stream(non_blocking=True) as stream:  # the default one cannot be captured
             stream.begin_capture()
             try:
-                self._output = self._work()
+                self._work()
             finally:
-                self._graph = stream.end_capture()
+                graph = stream.end_capture()
+        return graph
 
 
 @functools.cache

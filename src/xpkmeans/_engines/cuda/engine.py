@@ -1,6 +1,6 @@
 """The engine protocol, in terms of a labeller and an accumulator."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -10,12 +10,13 @@ import numpy as np
 from ..._ops.data import Data
 from ..._ops.exact_sums import Sums
 from ..._ops.namespace import Array, namespace
-from ..base import ClusterStats, Engine, IterationStats, Lookahead, Update, UpdateRule, read_figures
+from ..base import ClusterStats, Engine, Lookahead, Update, UpdateRule
 from ..portable import PortableEngine
 from . import driver, tiles
 from .accumulator import CudaAccumulator
 from .common import measure_costs
 from .labeller import CudaLabeller
+from .means import CudaMeans
 from .packing import PackedRows
 from .pruning import HamerlyPruning, choose_pruning
 
@@ -27,8 +28,6 @@ class CudaEngine(Engine):
     name = "cuda"
     takes_stacks = True
     is_asynchronous = True
-    _pipeline: "Pipeline | None" = None
-    """The graphs of the present run, in which its rule is recorded."""
 
     def __init__(self, data: Data) -> None:
         super().__init__(data)
@@ -80,16 +79,31 @@ class CudaEngine(Engine):
     def reset(self, anchors: Array | None = None) -> None:
         super().reset(anchors)
         self._state: tuple[CudaLabeller, CudaAccumulator] | None = None
+        self._iteration: tuple[CudaMeans, driver.Graph] | None = None
 
-    def iterate(self, centers: Array, rule: UpdateRule, ahead: Lookahead) -> Update:
-        if self._pipeline is None:
-            self._pipeline = Pipeline(*self._begin(_exact(centers)), rule)
-        return self._pipeline.iterate(centers, ahead.is_last)
+    def apply(self, rule: UpdateRule, stats: ClusterStats, before: Array) -> Update:
+        means = CudaMeans(self.data, stats, _exact(before), rule.n_fixed)
+        means.measure()
+        return means.read(before)
 
-    def finish(self) -> None:
-        pipeline, self._pipeline = self._pipeline, None
-        if pipeline is not None:
-            pipeline.finish()
+    def iterate(self, centers: Array, rule: UpdateRule, ahead: Sequence[Lookahead]) -> Update:
+        means, graph = self._iteration = self._iteration or self._record(_exact(centers))
+        n_fused = means.plan(centers, ahead)
+        for _ in range(n_fused + 1):
+            graph.launch()
+        return means.read(centers, n_fused)
+
+    def _record(self, centers: Array) -> tuple[CudaMeans, driver.Graph]:
+        labeller, accumulator = self._begin(centers)
+        means = CudaMeans(self.data, accumulator.stats, cupy.empty_like(centers))
+
+        def iterate() -> None:  # it holds no `self`, or memory would wait for the cycle collector
+            labeller.update(means.before, means.progress)
+            accumulator.update(labeller.labels)
+            means.measure()
+            means.advance()
+
+        return means, driver.Graph(iterate)
 
     @cached_property
     def _rows(self) -> PackedRows:
@@ -109,73 +123,19 @@ def _exact(centers: Array) -> Array:
     return cupy.ascontiguousarray(centers, dtype=cupy.float64)
 
 
-class Pipeline:
-    """Lloyd's iteration as three CUDA graphs: label, update, and the iteration's statistics.
-
-    While the host reads the statistics, the GPU already labels for the next iteration. That is safe
-    whatever the host decides: the accumulator takes those labels only if the host asks for the same
-    centres.
-    """
-
-    def __init__(
-        self, labeller: CudaLabeller, accumulator: CudaAccumulator, rule: UpdateRule
-    ) -> None:
-        self._stats = stats = accumulator.stats
-        self._centers_in = centers_in = cupy.empty_like(stats.anchors)
-        self._expected: Array = None
-        self._main, self._ahead, self._urgent = driver.streams()
-        # The graphs refer to no `self`, or their memory would wait for the cycle collector.
-        means: list[Array] = []
-        self._means = means
-
-        def accumulate_and_update() -> None:
-            means[:] = [rule.means(accumulator.update(labeller.labels), centers_in)]
-            centers_in[...] = means[0]
-
-        self._label = driver.Graph(lambda: labeller.update(centers_in))
-        self._update = driver.Graph(accumulate_and_update)
-        self._measure = driver.Graph(lambda: rule.measure(stats, means[0]))
-
-    def iterate(self, centers: Array, is_last: bool) -> Update:
-        if centers is not self._expected:
-            self.finish()
-            self._centers_in[...] = centers
-            self._label.launch(self._ahead, after=[self._main])
-        self._update.launch(self._urgent, after=[self._main, self._ahead])
-        if not is_last:
-            self._label.launch(self._ahead, after=[self._urgent])
-        errors, figures = self._measure.launch(self._urgent, after=[])
-        driver.follow(self._main, self._urgent)
-        means = self._means[0].copy()
-        self._expected = None if is_last else means
-        return Update(centers, self._stats, means, errors, read_figures(figures))
-
-    def finish(self) -> None:
-        """Order the caller's stream, and so the reuse of its memory, after all that is queued."""
-        driver.follow(self._main, self._ahead)
-        driver.follow(self._main, self._urgent)
-
-
-def self_check() -> None:
+def self_check(make_rule: Callable[[Data], UpdateRule]) -> None:
     """Raise unless the kernels agree with the portable engine on a tiny problem on this device."""
     rng = np.random.default_rng(0)
     X = cupy.asarray(rng.integers(-4, 5, (300, 3)).astype(np.float32))  # a grid, for exact ties
     data = Data(X, None, namespace(X), X.device, cupy.float32, cupy.float64)
-    engine, reference = CudaEngine(data), PortableEngine(data)
+    engine, reference, rule = CudaEngine(data), PortableEngine(data), make_rule(data)
     centers = X[:70].copy()
-    try:
-        for is_last in (False, True):
-            labels = reference.nearest(centers)
-            update = engine.iterate(centers, _Nudge(), Lookahead(is_last=is_last))
-            pairs = [
-                (engine.labels, labels),
-                (engine.costs(centers, labels), reference.costs(centers, labels)),
-                *zip(update.stats, reference.set_labels(labels, update.stats.anchors), strict=True),
-            ]
-            _compare(pairs)
-            centers = update.centers
-    finally:
-        engine.finish()
+    for _ in range(2):  # the second is a graph
+        ours, theirs = (each.iterate(centers, rule, [Lookahead()]) for each in (engine, reference))
+        labels, centers = reference.labels, theirs.centers
+        _compare(zip(ours.stats, theirs.stats, strict=True))
+        _compare([(engine.labels, labels), (ours.centers, centers), (ours.errors, theirs.errors)])
+        _compare([[each.costs(centers, labels) for each in (engine, reference)]])
     # All kernels share one wrapper for stacked problems, so one kernel stands for them.
     stack, labels = replace(data, n_problems=2), labels % (len(centers) // 2)
     _compare([[kind(stack).costs(centers, labels) for kind in (CudaEngine, PortableEngine)]])
@@ -184,15 +144,3 @@ def self_check() -> None:
 def _compare(pairs: Iterable[Sequence[Array]]) -> None:
     if not all(np.array_equal(ours.get(), theirs.get()) for ours, theirs in pairs):
         raise RuntimeError("its results differ from the portable engine's")
-
-
-class _Nudge:
-    """An `UpdateRule` for the self-check. Multiples of 1/4 add up without rounding."""
-
-    n_fixed = 0
-
-    def means(self, stats: ClusterStats, before: Array) -> Array:
-        return stats.anchors + 0.25
-
-    def measure(self, stats: ClusterStats, centers: Array) -> tuple[Array, Array]:
-        return stats.scatter, stats.members[: len(IterationStats._fields)].copy()

@@ -28,12 +28,17 @@ class CudaLabeller:
         self._marks = cupy.empty((b, -(-capacity // b), n_words), dtype=cupy.int32)
         self._counters = cupy.empty(b * N_COUNTERS, dtype=cupy.int32)
 
-    def update(self, centers: Array) -> None:
-        """Set `labels` to the nearest of `centers`, which are C-contiguous float64."""
+    def update(self, centers: Array, is_idle: Array | None = None) -> None:
+        """Set `labels` to the nearest of `centers`, which are C-contiguous float64.
+
+        A problem whose line of `is_idle` starts with 1 has the same centres as before.
+        """
+        if is_idle is None:
+            is_idle = cupy.zeros((self._rows.n_problems, 2), dtype=cupy.int32)
         self._counters.fill(0)
         self._pruning.sort(centers)
         self._pack(centers)
-        self._filter(centers)
+        self._filter(centers, is_idle)
         for start in range(0, self._rows.n, self._marks.shape[1]):
             self._recheck(centers, start)
 
@@ -46,7 +51,7 @@ class CudaLabeller:
             self._halves, self._norms, self._drifts, self._counters, k, padded_k, d, rows.width,
         )  # fmt: skip
 
-    def _filter(self, centers: Array) -> None:
+    def _filter(self, centers: Array, is_idle: Array) -> None:
         rows, pruning, k, d = self._rows, self._pruning, self._k, centers.shape[1]
         tile = tiles.filtering(
             d, k, driver.hardware().capability, isinstance(pruning, ProjectionPruning)
@@ -56,7 +61,7 @@ class CudaLabeller:
             filter_rows, driver.looping(rows.n, tile, rows.n_problems), tile,
             rows.halves, rows.norms, rows.errors, self._halves, self._norms,
             pruning.active, pruning.order, pruning.windows, pruning.bounds,
-            self.labels, self._close, self._counters, k, d, rows.width,
+            self.labels, self._close, self._counters, is_idle, k, d, rows.width,
         )  # fmt: skip
 
     def _recheck(self, centers: Array, start: int) -> None:

@@ -177,6 +177,7 @@ def filter_rows(
     labels: tl.tensor,
     close: tl.tensor,
     counters: tl.tensor,
+    is_idle: tl.tensor,
     k: tl.tensor,
     d: tl.tensor,
     width: tl.tensor,
@@ -188,7 +189,7 @@ def filter_rows(
     STREAM: tl.constexpr,
 ) -> None:
     """Label the active rows by their lowest score. List those whose second lowest is close."""
-    n_active = tl.load(counters + N_ACTIVE)
+    n_active = tl.where(tl.load(is_idle) != 0, 0, tl.load(counters + N_ACTIVE))
     max_norm = tl.load(counters + MAX_NORM).to(tl.float32, bitcast=True)
     max_error = tl.load(counters + MAX_ERROR).to(tl.float32, bitcast=True)
     for index in range(tl.program_id(0), tl.cdiv(n_active, ROWS), tl.num_programs(0)):

@@ -1,5 +1,6 @@
 """The portable engine for tiny jobs in NumPy: whole tables at once, in the fewest calls."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -8,7 +9,7 @@ from ..._ops.data import Data
 from ..._ops.exact_sums import OFFSET, Sums, join, split
 from ..._ops.formulas import is_imprecise, mean, scatter_change
 from ..._ops.namespace import Array, ordered_sum, squared_lengths
-from ..base import ClusterStats, Engine, IterationStats, Lookahead, Update, UpdateRule, apply_rule
+from ..base import ClusterStats, Engine, IterationStats, Lookahead, Update, UpdateRule
 
 # Up to this many differences take less time than the calls that would spare them.
 _FEW_DIFFERENCES = 1 << 11
@@ -65,11 +66,11 @@ class TinyEngine(Engine):
             self._anchors = self.grid.anchors(self.data, self._first_anchors(centers))
         return self._stats(table)
 
-    def iterate(self, centers: Array, rule: UpdateRule, ahead: Lookahead) -> Update:
+    def iterate(self, centers: Array, rule: UpdateRule, ahead: Sequence[Lookahead]) -> Update:
         """The rule in fewer calls, for the usual case."""
         anchors, offsets, scatter, weights, members, moved = stats = self.update_labels(centers)
         if self.data.metric.has_unit_length or 0 in members.tolist():
-            return apply_rule(rule, stats, centers)
+            return self.apply(rule, stats, centers)
         means = mean(anchors, offsets, weights[:, None]).astype(self.data.dtype, copy=False)
         exact = means.astype(np.float64, copy=False)
         errors = ordered_sum(scatter_change(exact - anchors, offsets, weights[:, None])) + scatter
