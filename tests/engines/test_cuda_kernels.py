@@ -25,7 +25,7 @@ def windows_at_any_size(tiles, monkeypatch):
 
 
 def labeller_of(engine):
-    return engine._state[0]
+    return engine._labeller
 
 
 def counts_of(engine):
@@ -137,7 +137,7 @@ def test_windows_are_for_data_with_an_axis(backend, rng):
     kinds = []
     for X in (streak(70, 40, rng), rng.normal(size=(70, 40))):
         engine = backend.make_engine(X)
-        engine.set_labels(backend.put(np.arange(70, dtype="int32")), backend.put(X))
+        engine.update_labels(backend.put(X))
         kinds.append(type(labeller_of(engine)._pruning).__name__)
     assert kinds == ["ProjectionPruning", "HamerlyPruning"]
 

@@ -66,5 +66,5 @@ def test_a_default_call_and_its_refinement(count, monkeypatch):
     monkeypatch.setattr("xpkmeans._algorithm.refinement.misfits._LEAST_WORK", 0)
     X = blobs(300, 8, 12, spread=0.1, dtype="float32")
     plain, refined = (count(X, 12, refine=refine) for refine in (False, "auto"))
-    assert_at_most(refined - plain, 1050, 44)
-    assert_at_most(refined, 1350, 50)
+    assert_at_most(refined - plain, 880, 44)
+    assert_at_most(refined, 1170, 50)

@@ -67,7 +67,7 @@ class Grid(NamedTuple):
         else:
             most, fine = (data.put(edge, data.wide) for edge in self.edges)
         anchors = xp.reshape(xp.astype(points, data.wide, copy=False), (b, -1))
-        anchors = anchors.clip(-most, most) if xp is np else clamp(anchors, most)
+        anchors = anchors.clip(-most, most) if hasattr(anchors, "clip") else clamp(anchors, most)
         if data.n_stored is None:
             anchors = xp.where(xp.abs(anchors) < fine, round_to_limb(anchors, 3 * fine), anchors)
         return xp.reshape(anchors, points.shape)

@@ -66,19 +66,21 @@ class CudaEngine(Engine):
 
     def set_labels(self, labels: Array, anchors: Array) -> ClusterStats:
         anchors, labels = _exact(anchors), labels.copy()  # they may be the accumulator's own
-        _, accumulator = self._begin(anchors)
+        if (accumulator := self._accumulator) is None:
+            return self._new_accumulator(anchors).update(labels)
         has_moved = (labels != accumulator.labels).reshape(*accumulator.stats.moved.shape, -1)
         moved = has_moved.sum(axis=-1, dtype=cupy.float64)
         accumulator.clear(anchors)
         return accumulator.update(labels)._replace(moved=moved)
 
     def sums(self) -> Sums:
-        assert self._state is not None
-        return self._state[1].sums()
+        assert self._accumulator is not None
+        return self._accumulator.sums()
 
     def reset(self, anchors: Array | None = None) -> None:
         super().reset(anchors)
-        self._state: tuple[CudaLabeller, CudaAccumulator] | None = None
+        self._labeller: CudaLabeller | None = None
+        self._accumulator: CudaAccumulator | None = None
         self._iteration: tuple[CudaMeans, driver.Graph] | None = None
 
     def apply(self, rule: UpdateRule, stats: ClusterStats, before: Array) -> Update:
@@ -112,11 +114,15 @@ class CudaEngine(Engine):
 
     def _begin(self, centers: Array) -> tuple[CudaLabeller, CudaAccumulator]:
         """The labeller and the accumulator of the current run, made on first use."""
-        if self._state is None:
-            accumulator = CudaAccumulator(self.data, self.grid, self._first_anchors(centers))
-            labeller = CudaLabeller(self._rows, centers, choose_pruning(self._rows, centers))
-            self._state, self.labels = (labeller, accumulator), accumulator.labels
-        return self._state
+        accumulator = self._accumulator or self._new_accumulator(self._first_anchors(centers))
+        if self._labeller is None:
+            self._labeller = CudaLabeller(self._rows, centers, choose_pruning(self._rows, centers))
+        return self._labeller, accumulator
+
+    def _new_accumulator(self, anchors: Array) -> CudaAccumulator:
+        self._accumulator = CudaAccumulator(self.data, self.grid, anchors)
+        self.labels = self._accumulator.labels
+        return self._accumulator
 
 
 def _exact(centers: Array) -> Array:
