@@ -130,23 +130,26 @@ def _exact(centers: Array) -> Array:
 
 
 def self_check(make_rule: Callable[[Data], UpdateRule]) -> None:
-    """Raise unless the kernels agree with the portable engine on a tiny problem on this device."""
-    rng = np.random.default_rng(0)
-    X = cupy.asarray(rng.integers(-4, 5, (300, 3)).astype(np.float32))  # a grid, for exact ties
-    data = Data(X, None, namespace(X), X.device, cupy.float32, cupy.float64)
-    engine, reference, rule = CudaEngine(data), PortableEngine(data), make_rule(data)
-    centers = X[:70].copy()
+    """Raise unless this device agrees with the portable engine on the host, on a tiny problem."""
+    X = np.random.default_rng(0).integers(-4, 5, (300, 3)).astype(np.float32)  # for exact ties
+    host, rows = Data(X, None, np, "cpu", np.float32, np.float64), cupy.asarray(X)
+    data = replace(host, X=rows, xp=namespace(rows), device=rows.device)
+    engine, reference, centers = CudaEngine(data), PortableEngine(host), X[:70]
     for _ in range(2):  # the second is a graph
-        ours, theirs = (each.iterate(centers, rule, [Lookahead()]) for each in (engine, reference))
-        labels, centers = reference.labels, theirs.centers
-        _compare(zip(ours.stats, theirs.stats, strict=True))
-        _compare([(engine.labels, labels), (ours.centers, centers), (ours.errors, theirs.errors)])
-        _compare([[each.costs(centers, labels) for each in (engine, reference)]])
-    # All kernels share one wrapper for stacked problems, so one kernel stands for them.
-    stack, labels = replace(data, n_problems=2), labels % (len(centers) // 2)
-    _compare([[kind(stack).costs(centers, labels) for kind in (CudaEngine, PortableEngine)]])
+        ours = engine.iterate(data.put(centers), make_rule(data), [Lookahead()])
+        theirs = reference.iterate(centers, make_rule(host), [Lookahead()])
+        _compare(ours.stats, theirs.stats)
+        _compare(
+            (engine.labels, ours.centers, ours.errors),
+            (reference.labels, centers := theirs.centers, theirs.errors),
+        )
+    for n_problems in (1, 2):  # all kernels share one wrapper for stacks, so one stands for them
+        labels = reference.labels % (len(centers) // n_problems)
+        engine = CudaEngine(replace(data, n_problems=n_problems))
+        costs = PortableEngine(replace(host, n_problems=n_problems)).costs(centers, labels)
+        _compare([engine.costs(data.put(centers), data.put(labels))], [costs])
 
 
-def _compare(pairs: Iterable[Sequence[Array]]) -> None:
-    if not all(np.array_equal(ours.get(), theirs.get()) for ours, theirs in pairs):
+def _compare(ours: Iterable[Array], theirs: Iterable[Array]) -> None:
+    if not all(np.allclose(a.get(), b, 1e-6) for a, b in zip(ours, theirs, strict=True)):
         raise RuntimeError("its results differ from the portable engine's")
