@@ -227,5 +227,5 @@ def take_means(
     ROWS: tl.constexpr,
 ) -> None:
     cells = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)
-    is_due = (cells < k.to(tl.int64) * d) & (tl.load(progress + IS_IDLE) == 0)
+    is_due = cells < tl.where(tl.load(progress + IS_IDLE) == 0, k.to(tl.int64) * d, 0)
     tl.store(before + cells, tl.load(means + cells, mask=is_due), mask=is_due)
