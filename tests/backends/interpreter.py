@@ -93,7 +93,7 @@ def _as_tensor(argument):
         value, kind = np.array([argument]), tl.str_to_ty(kind, None)
     else:
         host = argument._host
-        assert host.flags.c_contiguous or (host[:1].flags.c_contiguous)
+        assert host.flags.c_contiguous or (host.ndim in (1, 3) and host[:1].flags.c_contiguous)
         value, kind = np.array([host.ctypes.data], np.uint64), tl.str_to_ty(f"*{kind}", None)
     return tl.tensor(interpreter.TensorHandle(value, kind), kind)
 

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from samples import blobs, near_ties
 
 from xpkmeans._algorithm.lloyd import Rules, Run, lloyd
+from xpkmeans._algorithm.update import MeanRule
 from xpkmeans._engines.base import ClusterStats, Lookahead
 from xpkmeans._ops.namespace import to_host
 
@@ -151,6 +152,18 @@ def test_an_iteration_applies_the_rule_to_its_pass(backend, rng):
         assert_array_equal(to_host(update.centers), to_host(update.stats.anchors) / 2)
         assert_array_equal(to_host(update.errors), to_host(update.stats.anchors))
         assert_array_equal(update.problems, [np.bincount(labels, minlength=6)[:5]])
+
+
+@pytest.mark.only("cuda-interpreted", "cuda")
+def test_a_replayed_iteration_follows_the_callers_centres_and_its_own(backend, rng):
+    X = rows_of("float32", 300, 4)
+    engine = backend.make_engine(X)
+    for given in journey(X[:6], rng):
+        centers = backend.put(given.astype("float32", order="C"))
+        for _ in range(2):
+            update = engine.iterate(centers, MeanRule(engine.data), [Lookahead()])
+            assert_stats(engine, update.stats, X, None, oracle.nearest(X, to_host(centers)))
+            centers = update.centers
 
 
 def test_stacked_problems_are_taken_or_refused(backend):

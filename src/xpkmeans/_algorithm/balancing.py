@@ -58,7 +58,7 @@ def assign_within(engine: Engine, centers: Array, limits: Limits) -> PerRow:
 
 
 def primed_balancer(engine: Engine, centers: Array, limits: Limits) -> Balancer:
-    """One with the prices of growing samples."""
+    """A balancer for all rows, which starts from prices found on growing samples."""
     (n, d), k, rng = engine.data.X.shape, centers.shape[0], np.random.default_rng(0)
     balancer = Balancer(limits)
     for size in stage_sizes(n, d, k)[:-1]:
@@ -75,7 +75,7 @@ def settle_within(
     monitor: Monitor,
     rng: np.random.Generator,
 ) -> tuple[Array, Balancer]:
-    """From free centres to centres and prices that have all but converged under the limits."""
+    """From free centres to centres and a balancer that have all but converged under the limits."""
     (n, d), k = engine.data.X.shape, centers.shape[0]
     balancer = Balancer(limits)
     for stage, size in enumerate(_settling_sizes(n, d, k)):

@@ -72,7 +72,7 @@ class Balancer:
         self._labels: PerRow = None
 
     def for_other_rows(self, limits: Limits, leeway: int = 0) -> "Balancer":
-        """One that starts from what this one has learnt."""
+        """A balancer with this one's prices and number of options a row, but no labels."""
         other = Balancer(limits, leeway)
         other.prices, other._width = self.prices, self._width
         return other

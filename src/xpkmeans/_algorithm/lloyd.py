@@ -11,7 +11,7 @@ from .._ops.formulas import has_converged
 from .._ops.namespace import Array, share
 from .._ops.pairwise import TIE
 from .empty import REPAIRS
-from .update import MeanRule, by_problem, make_precise, update_for
+from .update import MeanRule, choose_by_problem, make_precise, update_for
 
 DEFAULT_TOL = 2e-5
 """The largest to end within 0.2% of scikit-learn's default inertia (`python -m benchmarks tol`)."""
@@ -83,7 +83,9 @@ def lloyd(
                 run.centers = own if must_leave else data.xp.astype(own, data.dtype, copy=False)
                 del pending[p]
         if 0 < len(pending) < b:  # those that have ended keep their centres, and so their labels
-            centers = by_problem(data, [p in pending for p in range(b)], centers, update.before)
+            centers = choose_by_problem(
+                data, [p in pending for p in range(b)], centers, update.before
+            )
     return update
 
 

@@ -65,7 +65,7 @@ def make_precise(engine: Engine, rule: MeanRule, update: Update) -> Update:
         ]
         if not any(are_due):
             break
-        anchors = by_problem(data, are_due, update.centers, update.stats.anchors)
+        anchors = choose_by_problem(data, are_due, update.centers, update.stats.anchors)
         stats = engine.set_labels(engine.labels, anchors)
         stats = stats._replace(moved=data.put([one.n_moved for one in update.problems], data.wide))
         again = engine.apply(rule, stats, update.centers)
@@ -73,7 +73,7 @@ def make_precise(engine: Engine, rule: MeanRule, update: Update) -> Update:
     return update
 
 
-def by_problem(data: Data, are_chosen: list[bool], chosen: Array, others: Array) -> Array:
+def choose_by_problem(data: Data, are_chosen: list[bool], chosen: Array, others: Array) -> Array:
     """Each problem's centres from the one array or the other, in the dtype of `others`."""
     xp, lines = data.xp, (len(are_chosen), -1)
     options = xp.reshape(xp.astype(chosen, others.dtype), lines), xp.reshape(others, lines)

@@ -17,7 +17,7 @@ def _abs(values: tl.tensor) -> tl.tensor:
 
 @functools.cache
 def formula(name: str) -> Any:
-    """That function of `formulas`, for kernels to call."""
+    """The function of this name in `_ops/formulas.py`, compiled so that kernels can call it."""
     code = getattr(formulas, name).__code__
     # Triton looks up the names in annotations too, and takes globals only of its own kinds.
     scope = {"__name__": formulas.__name__, "abs": _abs, "Values": tl.tensor, "Where": tl.tensor}

@@ -18,11 +18,11 @@ is_uneventful = formula("is_uneventful")
 
 # A problem's line of `plan` is a `Lookahead`, which counts down.
 N_LEFT, TOL, DISTORTION = map(tl.constexpr, range(len(Lookahead._fields)))
-# Its line of `progress`.
+# Its line of `progress`: whether it waits for the host, and how many iterations it has fused.
 IS_IDLE, N_DONE = map(tl.constexpr, range(2))
 # Its line of `log`: `IterationStats`, the number of iterations before those, and their distortions.
 N_MOVED = tl.constexpr(IterationStats._fields.index("n_moved"))
-N_LOGGED = tl.constexpr(len(IterationStats._fields))
+N_FIGURES = tl.constexpr(len(IterationStats._fields))
 
 
 class CudaMeans:
@@ -39,7 +39,7 @@ class CudaMeans:
         self._means = cupy.empty_like(before)
         self._errors, self._flags = (cupy.empty(len(before), cupy.float64) for _ in range(2))
         self._plan = cupy.zeros((b, len(Lookahead._fields)), cupy.float64)
-        self._log = cupy.empty((b, N_LOGGED.value + 1 + tiles.MOST_FUSED), cupy.float64)
+        self._log = cupy.empty((b, N_FIGURES.value + 1 + tiles.MOST_FUSED), cupy.float64)
         self.progress = cupy.zeros((b, 2), cupy.int32)
 
     def plan(self, centers: Array, ahead: Sequence[Lookahead]) -> int:
@@ -82,11 +82,11 @@ class CudaMeans:
 
     def read(self, centers: Array, n_fused: int = 0) -> Update:
         """The iteration at which each problem fell idle, on its way from `centers`."""
-        means, first = self._means.astype(self._data.dtype), N_LOGGED.value + 1
+        means, first = self._means.astype(self._data.dtype), N_FIGURES.value + 1
         before = self.before.astype(centers.dtype) if n_fused else centers
         log = self._log[:, : first + n_fused].get()
-        problems = read_figures(log[:, : N_LOGGED.value].T)
-        fused = [line[first : first + int(line[N_LOGGED.value])] for line in log.tolist()]
+        problems = read_figures(log[:, : N_FIGURES.value].T)
+        fused = [line[first : first + int(line[N_FIGURES.value])] for line in log.tolist()]
         return Update(before, self._stats, means, self._errors, problems, fused, self._n_fixed)
 
 
@@ -97,6 +97,7 @@ def _where(condition: tl.tensor, chosen: tl.tensor, other: tl.tensor) -> tl.tens
 
 @triton.jit
 def _load_sums(sums: tl.tuple, columns: tl.tensor) -> tuple[tl.tensor, tl.tensor]:
+    """Those columns of the anchors and the offsets. `write_means` puts `sums` together."""
     anchors, offsets, _, _, clusters, is_row, d = sums
     anchor = load_rows(anchors, clusters, is_row, columns, d)
     return anchor, load_rows(offsets, clusters, is_row, columns, d)
@@ -104,8 +105,9 @@ def _load_sums(sums: tl.tuple, columns: tl.tensor) -> tuple[tl.tensor, tl.tensor
 
 @triton.jit
 def _mean(sums: tl.tuple, columns: tl.tensor) -> tl.tensor:
+    _, _, weight, _, _, _, _ = sums
     anchor, offset = _load_sums(sums, columns)
-    return mean(anchor, offset, tl.where(sums[2] > 0, sums[2], 1.0))
+    return mean(anchor, offset, tl.where(weight > 0, weight, 1.0))
 
 
 @triton.jit
@@ -205,14 +207,14 @@ def finish_iteration(
     if was_idle:
         tl.store(moved, tl.load(log + N_MOVED))
     elif goes_on:
-        tl.store(log + N_LOGGED + 1 + n_done, figures[0])
+        tl.store(log + N_FIGURES + 1 + n_done, figures[0])
         tl.store(plan + DISTORTION, figures[0])
         tl.store(plan + N_LEFT, n_left - 1)
         tl.store(progress + N_DONE, n_done + 1)
     else:
-        for field in tl.static_range(N_LOGGED):
+        for field in tl.static_range(N_FIGURES):
             tl.store(log + field, figures[field])
-        tl.store(log + N_LOGGED, n_done.to(tl.float64))
+        tl.store(log + N_FIGURES, n_done.to(tl.float64))
         tl.store(plan + N_LEFT, 0.0)
         tl.store(progress + IS_IDLE, 1)
 
@@ -226,6 +228,7 @@ def take_means(
     d: tl.tensor,
     ROWS: tl.constexpr,
 ) -> None:
+    """Copy the means to `before`, as the next centres, unless the problem is idle."""
     cells = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)
     is_due = cells < tl.where(tl.load(progress + IS_IDLE) == 0, k.to(tl.int64) * d, 0)
     tl.store(before + cells, tl.load(means + cells, mask=is_due), mask=is_due)

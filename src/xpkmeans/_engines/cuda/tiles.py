@@ -24,13 +24,13 @@ _HOPPER_NARROW_STREAMING_FILTER = (128, 128, 8, 4)  # where the wider tile would
 LEAST_BLOCK = 64
 """The fewest rows in a block of the filter."""
 
-MOST_FUSED = 8
+MOST_FUSED = 8  # not yet measured
 """Iterations that are queued beyond one. After the first that needs the host, the rest run idle."""
 
 SORTING: Tile = {"ROWS": 8, "num_warps": 4}
 SCALING: Tile = {"num_warps": 4}
 COSTS: Tile = {"ROWS": 64, "num_warps": 4}
-AVERAGING: Tile = {"ROWS": 8, "COLUMNS": 64, "num_warps": 2}
+AVERAGING: Tile = {"ROWS": 8, "COLUMNS": 64, "num_warps": 2}  # not yet measured
 PER_ROW: Tile = {"ROWS": 1024, "num_warps": 4}
 """For passes that read a few bytes a row."""
 
